@@ -1,0 +1,34 @@
+"""Deep reinforcement learning on Lightning and TorchRL."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+# MLflow reads this when it is imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+
+# Imported on first use, so that `lit-drl list` and env workers do not wait for torch.
+_HOMES = {
+    "CNN": "networks.torsos",
+    "DQN": "algorithms.dqn",
+    "Algorithm": "algorithms.base",
+    "Atari": "envs.atari",
+    "Evaluation": "runs.evaluation",
+    "Linear": "schedules",
+    "Policy": "acting.policy",
+    "RLDataModule": "data.module",
+    "RMSProp": "engine.rmsprop",
+    "TrainingError": "errors",
+    "UsageError": "errors",
+    "evaluate": "runs.sources",
+    "load_policy": "runs.sources",
+    "make_env": "envs.recipe",
+    "train": "runs.run",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lit_drl' has no attribute {name!r}")
+    return getattr(import_module(f"lit_drl.{_HOMES[name]}"), name)

@@ -1,0 +1,59 @@
+"""Actors: the part of an algorithm that chooses actions."""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from lit_drl.contracts import ACTION, ACTION_MASK, Tensors
+from lit_drl.schedules import Schedule, Scheduled
+
+
+class Actor(nn.Module):
+    """Each method maps a batch of inputs to the actions, under `ACTION`.
+
+    A recurrent actor also reads `MEMORY`, and returns the new state under ("next", `MEMORY`).
+    """
+
+    memory_size = 0
+
+    def greedy(self, inputs: TensorDict) -> Tensors:
+        """The deterministic policy."""
+        raise NotImplementedError
+
+    def sample(self, inputs: TensorDict) -> Tensors:
+        """The stochastic policy."""
+        raise NotImplementedError
+
+    def explore(self, inputs: TensorDict) -> Tensors:
+        """The policy that collects training data. All that it returns is stored."""
+        return self.sample(inputs)
+
+
+def best_legal(values: Tensor, inputs: TensorDict) -> Tensor:
+    """The legal action of the highest value."""
+    mask = inputs.get(ACTION_MASK, None)
+    return (values if mask is None else torch.where(mask, values, -torch.inf)).argmax(-1)
+
+
+class EpsilonGreedy(Actor):
+    """With probability ε any legal action, otherwise the best."""
+
+    def __init__(self, q_network: nn.Module, epsilon: Schedule, evaluation_epsilon: float) -> None:
+        super().__init__()
+        self.q_network = q_network
+        self.epsilon = Scheduled("epsilon", epsilon)
+        self.evaluation_epsilon = evaluation_epsilon
+
+    def greedy(self, inputs: TensorDict) -> Tensors:
+        return {ACTION: best_legal(self.q_network(inputs), inputs)}
+
+    def sample(self, inputs: TensorDict) -> Tensors:
+        return self._choose(inputs, self.evaluation_epsilon)
+
+    def explore(self, inputs: TensorDict) -> Tensors:
+        return self._choose(inputs, self.epsilon.value)
+
+    def _choose(self, inputs: TensorDict, epsilon: Tensor | float) -> Tensors:
+        values = self.q_network(inputs)
+        at_random = torch.rand(len(values), 1, device=values.device) < epsilon
+        return {ACTION: best_legal(torch.where(at_random, torch.rand_like(values), values), inputs)}

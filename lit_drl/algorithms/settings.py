@@ -1,0 +1,130 @@
+"""The settings that every algorithm takes, and the networks and optimisers that they describe."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
+
+import torch
+from lightning import LightningModule
+from torch import nn
+
+from lit_drl.acting.actors import Actor
+from lit_drl.algorithms.catalogue import library_algorithms
+from lit_drl.errors import UsageError, in_range, one_of, whole
+from lit_drl.networks.encoder import Encoder, Preprocessor, default_torso
+from lit_drl.networks.layers import Activation, Dense
+from lit_drl.schedules import Schedule, checked, value_at
+from lit_drl.spaces import Spaces
+
+Execution: TypeAlias = Literal["auto", "eager", "traced", "compiled"]
+
+
+class Settings(LightningModule):
+    """Holds each setting as an attribute of its name. Those left unset are chosen in `build`.
+
+    Args:
+        gamma: The discount per frame.
+        learning_rate: A number, or a schedule such as {start: 1e-3, end: 0}.
+        optimizer: The optimiser's class. Default: the algorithm's own, mostly Adam.
+        optimizer_kwargs: The optimiser's arguments, other than the learning rate.
+        max_grad_norm: Gradients are scaled down to this norm. 0 turns clipping off.
+        torso: A module from preprocessed observations to [batch, features]. Each network gets a copy.
+            Default: convolutions for images, otherwise the observation itself.
+        hidden: The widths of the dense layers after the torso.
+        activation: The nonlinearity of those layers.
+        layer_norm: Put a LayerNorm in each of those layers.
+        normalize_observations: Standardise observations by running statistics, which are saved with the policy.
+        execution: How updates run: `eager` as written, `traced` from a captured graph, or `compiled` by
+            Inductor. `auto` traces, and compiles if the run is long enough to gain by it.
+    """
+
+    action_spaces: ClassVar[tuple[type, ...]]
+    spaces: Spaces
+    preprocessor: Preprocessor
+    actor: Actor
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.99,
+        learning_rate: Schedule | None = None,
+        optimizer: type[torch.optim.Optimizer] | None = None,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        max_grad_norm: float | None = None,
+        torso: nn.Module | None = None,
+        hidden: Sequence[int] | None = None,
+        activation: Activation | None = None,
+        layer_norm: bool | None = None,
+        normalize_observations: bool | None = None,
+        execution: Execution = "auto",
+    ) -> None:
+        super().__init__()
+        if torso is not None and not isinstance(torso, nn.Module):
+            raise UsageError(f"torso must be an instance of torch.nn.Module, not {torso!r}.")
+        if "lr" in (optimizer_kwargs or {}):
+            raise UsageError("Set the learning rate with learning_rate, not in optimizer_kwargs.")
+        self.gamma = in_range("gamma", gamma, 0, 1)
+        self.learning_rate: Any = None if learning_rate is None else checked("learning_rate", learning_rate)
+        self.optimizer: Any = optimizer
+        self.optimizer_kwargs = optimizer_kwargs
+        self.max_grad_norm = None if max_grad_norm is None else in_range("max_grad_norm", max_grad_norm)
+        vars(self)["torso"] = torso  # a template to copy, so not a submodule
+        self.hidden: Any = None if hidden is None else [whole("hidden", width) for width in hidden]
+        self.activation: Any = activation and one_of("activation", activation, get_args(Activation))
+        self.layer_norm = layer_norm
+        self.normalize_observations = normalize_observations
+        self.execution = one_of("execution", execution, get_args(Execution))
+
+    def defaults(self) -> dict[str, Any]:
+        """Values for the settings left unset, to suit `self.spaces`."""
+        raise NotImplementedError
+
+    def build_networks(self) -> None:
+        """Creates `self.actor` and whatever the losses need."""
+        raise NotImplementedError
+
+    def build(self, spaces: Spaces) -> None:
+        """Creates the networks for an env, unless they exist."""
+        if hasattr(self, "actor"):
+            if not self.spaces.fits(spaces):
+                raise UsageError("This model was built for an env with other spaces. Make a new model.")
+            return
+        self._check_action_space(spaces)
+        self.spaces = spaces
+        common = {
+            "optimizer": torch.optim.Adam,
+            "optimizer_kwargs": {},
+            "max_grad_norm": 0.0,
+            "torso": default_torso(spaces),
+            "activation": "relu",
+            "layer_norm": False,
+            "normalize_observations": False,
+        }
+        for name, value in (common | self.defaults()).items():
+            if getattr(self, name) is None:
+                vars(self)[name] = value
+        self.preprocessor = Preprocessor(spaces, bool(self.normalize_observations))
+        self.build_networks()
+        self.make_optimizer([nn.Parameter(torch.zeros(1))])  # so that wrong arguments fail now
+        self.eval()
+
+    def make_encoder(self) -> Encoder:
+        return Encoder(self.preprocessor, vars(self)["torso"])
+
+    def make_dense(self, features: int) -> Dense:
+        return Dense(features, self.hidden, self.activation, bool(self.layer_norm))
+
+    def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+        fused = {"fused": True} if self.optimizer in (torch.optim.Adam, torch.optim.AdamW) else {}
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
+        try:
+            return self.optimizer(trained, lr=value_at(self.learning_rate, 0, 1), **fused | (self.optimizer_kwargs or {}))
+        except (TypeError, ValueError) as error:
+            known = list(inspect.signature(self.optimizer).parameters)[2:]
+            raise UsageError(f"Cannot make the optimizer: {error}. optimizer_kwargs takes {known}.") from error
+
+    def _check_action_space(self, spaces: Spaces) -> None:
+        if not isinstance(spaces.action, self.action_spaces):
+            able = [cls.__name__ for cls in library_algorithms() if isinstance(spaces.action, vars(cls)["action_spaces"])]
+            remedy = f"Use {', '.join(able)}" if able else "Wrap the env in gymnasium.wrappers.DiscretizeAction"
+            raise UsageError(f"{type(self).__name__} cannot handle the action space {spaces.action}. {remedy}.")

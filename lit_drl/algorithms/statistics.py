@@ -1,0 +1,47 @@
+"""The running record of a run, which becomes its logged metrics."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from lit_drl.contracts import Experience
+
+RECENT_EPISODES = 20
+
+
+class Statistics:
+    """Means of everything recorded since the last `take`."""
+
+    def __init__(self, frames: int) -> None:
+        self._sums: dict[str, float] = defaultdict(float)
+        self._counts: dict[str, int] = defaultdict(int)
+        self._recent: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._since = time.perf_counter()
+        self.taken_at = frames
+
+    @property
+    def recent_return(self) -> float | None:
+        return sum(self._recent) / len(self._recent) if self._recent else None
+
+    def add(self, name: str, values: Sequence[float]) -> None:
+        if values:
+            self._sums[name] += sum(values)
+            self._counts[name] += len(values)
+
+    def add_experience(self, experience: Experience) -> None:
+        if experience.episodes:
+            returns, lengths = zip(*experience.episodes, strict=True)
+            self._recent.extend(returns)
+            self.add("episode/return", returns)
+            self.add("episode/length", lengths)
+        for name, values in experience.reports.items():
+            self.add(name, values)
+
+    def take(self, frames: int) -> dict[str, float]:
+        now = time.perf_counter()
+        metrics = {name: total / self._counts[name] for name, total in self._sums.items()}
+        metrics["frames_per_second"] = (frames - self.taken_at) / (now - self._since)
+        self._sums.clear()
+        self._counts.clear()
+        self._since, self.taken_at = now, frames
+        return metrics

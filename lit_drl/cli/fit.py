@@ -1,0 +1,82 @@
+"""`lit-drl fit`, on LightningCLI."""
+
+import inspect
+import logging
+import warnings
+from typing import Any
+
+from lightning import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from lit_drl.algorithms.base import Algorithm
+from lit_drl.algorithms.catalogue import library_algorithms
+from lit_drl.cli.configs import parse_yaml
+from lit_drl.cli.parser import FitParser, with_configs_read
+from lit_drl.data.module import RLDataModule
+from lit_drl.errors import whole
+from lit_drl.recipes import is_ours
+from lit_drl.runs.evaluation import Evaluation
+from lit_drl.runs.run import Run
+
+# The rest of the Trainer's settings are about epochs, validation and data loaders, which a run has none of.
+TRAINER_SETTINGS = {
+    *("accelerator", "strategy", "devices", "num_nodes", "precision", "logger", "callbacks", "plugins"),
+    *("max_time", "enable_progress_bar", "deterministic", "benchmark", "profiler"),
+}
+
+
+class FitCLI(LightningCLI):
+    """Parses the settings and makes the model and datamodule; `Run` makes the Trainer."""
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--run_dir", type=str | None, help="An empty or new folder. Default: a new one under runs/.")
+        parser.add_argument(
+            "--threads", type=int | None, help="CPU threads. Default: 1 for a small network, otherwise all cores."
+        )
+        parser.add_lightning_class_args(Algorithm, "model", subclass_mode=True)
+        parser.add_class_arguments(RLDataModule, "data")
+        parser.add_class_arguments(Evaluation, "evaluation")
+        unused = set(inspect.signature(Trainer).parameters) - TRAINER_SETTINGS
+        parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, skip=set(unused))
+        parser.set_defaults({"trainer.devices": 1})
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = parser.parse_args(args)
+        if not isinstance(self.config.seed_everything, bool):
+            whole("seed_everything", self.config.seed_everything, 0, 2**32 - 1)
+
+    def instantiate_classes(self) -> None:
+        written = parse_yaml(self.parser.dump(self.config))
+        made = self.parser.instantiate_classes(self.config)
+        torso = written["model"].get("init_args", {}).get("torso")
+        if torso and not is_ours(torso["class_path"]):
+            made.model.torso.config_recipe = torso  # how to make it again, for the checkpoint
+        trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}
+        self.run = Run(made.model, made.data, made.run_dir, made.evaluation, made.threads, trainer)
+        self.run.config["trainer"] = {name: value for name, value in written["trainer"].items() if value is not None}
+
+
+def fit(arguments: list[str]) -> None:
+    names = ", ".join(cls.__name__ for cls in library_algorithms())  # importing them lets --model take a name
+    logging.getLogger("lightning.fabric.utilities.seed").setLevel(logging.WARNING)
+    description = (
+        "Train a policy. Give --config a bundled name or a YAML file, or give --model and --data.env. "
+        f"Later configs and flags override earlier ones. The models are {names}; "
+        "--model.help NAME shows the settings of one."
+    )
+    cli = FitCLI(
+        args=with_configs_read(arguments),
+        run=False,
+        seed_everything_default=0,
+        auto_configure_optimizers=False,
+        load_from_checkpoint_support=False,
+        parser_class=FitParser,
+        parser_kwargs={
+            "prog": "lit-drl fit",
+            "usage": "lit-drl fit [--config NAME] [--model NAME] [--data.env ID] [settings]",
+            "description": description,
+            "parser_mode": "lit_drl",
+            "dump_header": None,
+        },
+    )
+    cli.run.fit()

@@ -1,0 +1,101 @@
+"""The entry point. Commands import what they need, so that the light ones answer at once."""
+
+import argparse
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import NoReturn
+
+from lit_drl.cli.configs import bundled_names, summary
+from lit_drl.errors import TrainingError, UsageError, suggestion
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # the user's own envs and torsos
+    log, handler = logging.getLogger("lit_drl"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        _run(arguments)
+    except (UsageError, TrainingError, OSError) as error:
+        print(f"lit-drl: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def _run(arguments: list[str]) -> None:
+    parser = Parser(prog="lit-drl", description="Deep reinforcement learning on Lightning and TorchRL.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands.add_parser("fit", help="train a policy")
+    _add_evaluate(commands.add_parser("evaluate", help="play episodes with a trained policy"))
+    _add_list(commands.add_parser("list", help="list the bundled configs"))
+    name = arguments[0] if arguments else "--help"
+    if name == "fit":
+        from lit_drl.cli.fit import fit
+
+        return fit(arguments[1:])
+    if name not in commands.choices and not name.startswith("-"):
+        raise UsageError(f"There is no command '{name}'.{suggestion(name, commands.choices)} See `lit-drl --help`.")
+    options = parser.parse_args(arguments or [name])
+    options.command(options)
+
+
+def _add_list(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print a JSON list of names")
+    parser.set_defaults(command=_list)
+
+
+def _list(options: argparse.Namespace) -> None:
+    names = bundled_names()
+    width = max(map(len, names))
+    print(json.dumps(names) if options.json else "\n".join(f"{name:{width}}  {summary(name)}" for name in names))
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="a run folder, for its final policy, or a checkpoint file")
+    add("--episodes", type=number, default=10, metavar="N", help="how many to play (default: 10)")
+    add("--env", metavar="ID", help="an env to use in place of the one it was trained on")
+    add("--seed", type=number, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
+    add("--stochastic", action="store_true", help="sample actions, in place of taking the best")
+    add("--video", metavar="FILE", help="record an episode to an .mp4 or .gif file")
+    add("--trust", action="store_true", help="let the source import the torso, env and wrappers that it names")
+    add("--json", action="store_true", help="print JSON: frames, returns, mean_return, std_return")
+    parser.set_defaults(command=_evaluate)
+
+
+def number(text: str) -> float:
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    import torch
+
+    from lit_drl.runs.sources import evaluate
+
+    torch.set_num_threads(1)  # acting is too little work to share, and may run beside a training
+    settings = {name: value for name, value in vars(options).items() if name not in ("command", "json")}
+    with redirect_stdout(sys.stderr):  # envs print
+        scores = evaluate(**settings)
+    if options.json:
+        print(json.dumps({name: getattr(scores, name) for name in ("frames", "returns", "mean_return", "std_return")}))
+    else:
+        print(
+            f"Mean return {scores.mean_return:.5g} ± {scores.std_return:.3g} over {len(scores.returns)} episodes, "
+            f"after {scores.frames:,} frames of training"
+        )

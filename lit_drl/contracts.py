@@ -1,0 +1,115 @@
+"""Batch keys, and what an algorithm and a datamodule ask of each other.
+
+The keys are TorchRL's. Rollouts are [steps, envs]; rewards and flags have no trailing dimension.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from tensordict import TensorDict
+    from torch import Tensor
+
+Key: TypeAlias = str | tuple[str, ...]
+# A TensorDict's leaves by key. The per-step paths use these, as a TensorDict costs more than a small env.
+Arrays: TypeAlias = dict[Key, np.ndarray]
+Tensors: TypeAlias = "dict[Key, Tensor]"
+
+OBSERVATION = "observation"
+ACTION = "action"
+ACTION_MASK = "action_mask"
+MEMORY = "memory"  # a recurrent policy's state on entering the step
+IS_INIT = "is_init"  # the first step after a reset
+STEP_COUNT = "step_count"  # steps since the reset
+NEXT = "next"
+REWARD = (NEXT, "reward")
+TERMINATED = (NEXT, "terminated")
+TRUNCATED = (NEXT, "truncated")
+DONE = (NEXT, "done")
+DISCOUNT = (NEXT, "discount")  # from replay: γᵏ after k steps, or 0 if the last of them terminated
+LOSS = "loss"  # a loss module's per-sample loss; its other outputs are logged
+
+CHECKPOINT_KEY = "lit_drl"  # our part of a Lightning checkpoint
+FORMAT_VERSION = 1  # of checkpoints and run folders
+
+
+def next_key(key: Key) -> Key:
+    return (NEXT, key) if isinstance(key, str) else (NEXT, *key)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataPlan:
+    """The data an algorithm needs. Settings given to the datamodule replace the fields of their name."""
+
+    num_envs: int
+    rollout_steps: int
+    batch_size: int
+
+    @property
+    def updates_per_frame(self) -> float:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayPlan(DataPlan):
+    """Minibatches of n-step transitions, drawn from a replay."""
+
+    replay_size: int
+    learning_starts: int
+    frames_per_update: float
+    gamma: float
+    n_step: int
+
+    @property
+    def updates_per_frame(self) -> float:
+        return 1 / self.frames_per_update
+
+
+class Episode(NamedTuple):
+    total_reward: float
+    length: int
+
+
+@dataclass
+class Experience:
+    """The batch of one `training_step`: one collection, and the minibatches of all its updates."""
+
+    rollout: TensorDict
+    episodes: list[Episode]
+    reports: dict[str, list[float]]  # the `info` values that the user asked for
+    updates: int
+    # Takes what the algorithm made of the rollout; yields stacks of minibatches, [updates, batch].
+    minibatches: Callable[[Any], Iterator[TensorDict]]
+
+
+# From a batch of observations to actions, and to whatever else the algorithm wants stored.
+Behaviour: TypeAlias = Callable[[Arrays], Arrays]
+
+
+class Learner(Protocol):
+    """What a datamodule asks of an algorithm."""
+
+    frames: int
+    behaviour: Behaviour
+
+    @property
+    def memory_size(self) -> int: ...
+
+    def build(self, spaces: Any) -> None: ...
+
+    def data_plan(self, total_frames: int) -> DataPlan: ...
+
+
+@runtime_checkable
+class DataSource(Protocol):
+    """What an algorithm asks of a datamodule, beside its batches of `Experience`."""
+
+    total_frames: int
+    plan: DataPlan
+
+    def describe_env(self) -> dict[str, Any]: ...

@@ -1,0 +1,1 @@
+"""The datamodule, its collector and its replay."""

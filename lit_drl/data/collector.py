@@ -1,0 +1,123 @@
+"""The collector: steps a batch of envs with a policy and returns the steps as a TensorDict."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torchrl.collectors import BaseCollector
+
+from lit_drl.contracts import (
+    ACTION,
+    DONE,
+    IS_INIT,
+    MEMORY,
+    REWARD,
+    STEP_COUNT,
+    TERMINATED,
+    TRUNCATED,
+    Arrays,
+    Behaviour,
+    Episode,
+    next_key,
+)
+from lit_drl.envs.batch import EnvBatch, Step
+
+
+def as_tensordict(arrays: Arrays, batch_size: Sequence[int]) -> TensorDict:
+    return TensorDict({key: torch.from_numpy(array) for key, array in arrays.items()}, batch_size)
+
+
+class Collector(BaseCollector):
+    """Yields rollouts of shape [steps, envs], and keeps the episodes that ended in them.
+
+    "next" holds the observation that the action led to, also at an episode's end. No step spans two episodes.
+    """
+
+    # TorchRL's Collector does TensorDict work on every step, which costs many times a small env's step.
+    def __init__(
+        self,
+        envs: EnvBatch,
+        behaviour: Behaviour,
+        rollout_steps: int,
+        seed: int,
+        memory_size: int = 0,
+        clip_rewards: bool = False,
+        info_keys: Sequence[str] = (),
+    ) -> None:
+        self.envs, self.behaviour, self.rollout_steps = envs, behaviour, rollout_steps
+        self.memory_size, self.clip_rewards, self.info_keys = memory_size, clip_rewards, info_keys
+        self.total_frames = -1  # endless; the datamodule decides when to stop
+        self.set_seed(seed)
+
+    def set_seed(self, seed: int, static_seed: bool = False) -> int:
+        """Starts new episodes from `seed`."""
+        count = self.envs.num_envs
+        self._inputs = self.envs.reset(seed)
+        if self.memory_size:
+            self._inputs[MEMORY] = np.zeros((count, self.memory_size), np.float32)
+        self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        self._episodes: list[Episode] = []
+        self._reports: dict[str, list[float]] = defaultdict(list)
+        return seed + count
+
+    def iterator(self) -> Iterator[TensorDict]:
+        while True:
+            yield self.collect(self.rollout_steps)
+
+    def collect(self, steps: int) -> TensorDict:
+        rows, results = [], []
+        for _ in range(steps):
+            outputs = self.behaviour(self._inputs)
+            step = self.envs.step(self.envs.spaces.to_env(outputs[ACTION]))
+            rows.append({**self._inputs, **outputs, STEP_COUNT: self._lengths})
+            results.append(step)
+            ended = self._keep_score(step)
+            self._inputs = step.inputs
+            if self.memory_size:
+                self._inputs = step.inputs | {MEMORY: outputs[next_key(MEMORY)] * ~ended[:, None]}
+        return as_tensordict(self._stack(rows, results), (len(rows), self.envs.num_envs))
+
+    def take_records(self) -> tuple[list[Episode], dict[str, list[float]]]:
+        """The episodes and the `info` values since the last call."""
+        records = self._episodes, self._reports
+        self._episodes, self._reports = [], defaultdict(list)
+        return records
+
+    def _keep_score(self, step: Step) -> np.ndarray:
+        self._returns += step.reward
+        self._lengths = self._lengths + 1
+        ended = step.terminated | step.truncated
+        for index in ended.nonzero()[0]:
+            self._episodes.append(Episode(float(self._returns[index]), int(self._lengths[index])))
+            self._returns[index] = self._lengths[index] = 0
+        for column, key in enumerate(self.info_keys):
+            values = step.reports[:, column]
+            self._reports[f"info/{key}"] += values[~np.isnan(values)].tolist()
+            self._reports[f"info/{key}_final"] += values[ended & ~np.isnan(values)].tolist()
+        return ended
+
+    def _stack(self, rows: list[Arrays], results: list[Step]) -> Arrays:
+        arrays = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        reached, _, reward, terminated, truncated, life_lost, _ = zip(*results, strict=True)
+        arrays |= {next_key(key): np.array([row[key] for row in reached]) for key in reached[0]}
+        arrays[REWARD] = np.array(reward, np.float32)
+        if self.clip_rewards:
+            arrays[REWARD] = arrays[REWARD].clip(-1, 1)
+        arrays[TERMINATED] = np.array(terminated) | np.array(life_lost)
+        arrays[TRUNCATED] = np.array(truncated)
+        arrays[DONE] = arrays[TERMINATED] | arrays[TRUNCATED]
+        arrays[IS_INIT] = arrays[STEP_COUNT] == 0
+        return arrays
+
+    def state_dict(self) -> dict[str, Any]:
+        raise NotImplementedError("Episodes in flight cannot be saved.")
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        raise NotImplementedError("Episodes in flight cannot be restored.")
+
+    def shutdown(self, timeout: float | None = None, close_env: bool = True, raise_on_error: bool = True) -> None:
+        if close_env:
+            self.envs.close()

@@ -1,0 +1,1 @@
+"""Running updates and policies fast: capture, precision and optimisers."""

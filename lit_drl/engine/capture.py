@@ -1,0 +1,193 @@
+"""Running TensorDict code without its Python overhead, for as long as that gives the same results."""
+
+import logging
+import pickle
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from lit_drl.contracts import Key, Tensors
+from lit_drl.engine.graphs import Graph, compile_graph, trace
+
+log = logging.getLogger(__name__)
+
+CHECK_EVERY = 1000  # calls between comparisons with eager code, after the first few
+MOST_GRAPHS = 8  # one per batch shape; further shapes run eagerly
+
+
+class CaptureError(Exception):
+    """Why a function cannot be replayed from a trace."""
+
+
+@dataclass
+class _Trace:
+    graph: torch.fx.GraphModule
+    run: Graph
+    keys: list[Key]
+    calls: int = 0
+
+
+class Captured:
+    """`function`, traced on its first call and replayed afterwards.
+
+    A trace freezes whatever Python decided. So a function that branches on data, draws from Python's or
+    NumPy's generators or changes an attribute runs eagerly, as does one whose trace ever disagrees with it.
+
+    Args:
+        function: Maps a batch to tensors. It may read the parameters of `owner`, and change its buffers.
+        owner: Holds every module that `function` uses.
+        batch_dims: How many leading dimensions of the inputs are batch dimensions.
+        name: What to call the function in a message.
+        enabled: If false, it always runs eagerly.
+        compile_at: The call of each trace at which Inductor takes over. None for never.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[TensorDict], Tensors],
+        owner: nn.Module,
+        name: str,
+        batch_dims: int = 1,
+        enabled: bool = True,
+        compile_at: int | None = None,
+    ) -> None:
+        self.function, self.owner, self.name, self.batch_dims = function, owner, name, batch_dims
+        self.enabled, self.compile_at = enabled, compile_at
+        self._traces: dict[tuple[int, torch.Size], _Trace] = {}
+        self._state = [*owner.parameters(), *owner.buffers()]
+        self._detached = [tensor.detach() for tensor in self._state]
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        if not self.enabled:
+            return self._eager(inputs)
+        values = inputs.values()
+        signature = len(inputs), next(iter(values)).shape
+        found = self._traces.get(signature)
+        try:
+            if found is None:
+                if len(self._traces) == MOST_GRAPHS:
+                    return self._eager(inputs)
+                found = self._traces[signature] = self._trace(inputs)
+            if found.calls < 4 or found.calls % CHECK_EVERY == 0:
+                self._compare(found, inputs)
+        except CaptureError as reason:
+            log.warning(f"The {self.name} runs eagerly, which is slower, because {reason}.")
+            self.enabled = False
+            return self._eager(inputs)
+        if found.calls == self.compile_at:
+            self._compile(found, inputs)
+        found.calls += 1
+        return dict(zip(found.keys, found.run(*values, *self._detached), strict=True))
+
+    def _eager(self, inputs: Tensors) -> Tensors:
+        return self.function(TensorDict(inputs, next(iter(inputs.values())).shape[: self.batch_dims]))
+
+    def _trace(self, inputs: Tensors) -> _Trace:
+        keys: list[Key] = []
+        # Copies, as the tracer would take one tensor under two keys for one input.
+        inputs = {key: tensor.clone() for key, tensor in inputs.items()}
+
+        def flat() -> list[Tensor]:
+            outputs = self._eager(inputs)
+            keys.extend(outputs)
+            return list(outputs.values())
+
+        with self._without_effects():
+            before = _python_state(self.owner)
+            try:
+                graph = trace(flat, [*inputs.values(), *self._state])
+            except Exception as error:
+                self._eager(inputs)  # a plain bug shows here, with its own traceback
+                raise CaptureError(f"it cannot be traced ({_first_line(error)})") from error
+            after = _python_state(self.owner)
+        if changed := [name for name in after if after[name] != before.get(name)]:
+            raise CaptureError(f"it changes {changed[0]}")
+        return _Trace(graph, graph.forward, keys)
+
+    def _compare(self, found: _Trace, inputs: Tensors) -> None:
+        with self._without_effects():
+            expected = [tensor.clone() for tensor in (*self._eager(inputs).values(), *self.owner.buffers())]
+        with self._without_effects():
+            replayed = [*found.graph(*inputs.values(), *self._detached), *self.owner.buffers()]
+            if len(replayed) != len(expected) or not all(map(_agree, replayed, expected)):
+                raise CaptureError("its trace gives other results than its code")
+
+    def _compile(self, found: _Trace, inputs: Tensors) -> None:
+        tensors = [*inputs.values(), *self._detached]
+        try:
+            with self._without_effects():
+                strides = _strides(found.graph(*tensors))
+                compiled = compile_graph(found.graph, tensors)
+                if _strides(compiled(*tensors)) != strides:  # fused optimisers rely on the gradients' layout
+                    raise CaptureError("it would change the layout of the results")
+            found.run = compiled
+        except Exception as error:
+            log.warning(f"The {self.name} stays uncompiled, which is slower ({_first_line(error)}).")
+
+    @contextmanager
+    def _without_effects(self) -> Iterator[None]:
+        """Undoes what a trial run does to buffers and random generators."""
+        saved = [(buffer, buffer.clone()) for buffer in self.owner.buffers()]
+        try:
+            with forked_randomness(self._state[0].device):
+                yield
+        finally:
+            for buffer, values in saved:
+                buffer.copy_(values)
+
+
+@contextmanager
+def forked_randomness(device: torch.device) -> Iterator[None]:
+    """Leaves the global generators of Python, NumPy and torch as it found them."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def _python_state(owner: nn.Module) -> dict[str, Any]:
+    """What a forward pass could change in Python, and so a trace would freeze."""
+    state: dict[str, Any] = {
+        "Python's random state": random.getstate(),
+        "NumPy's random state": pickle.dumps(np.random.get_state()),
+    }
+    for module in owner.modules():
+        for name, value in (vars(module) | module._buffers).items():
+            label = f"{type(module).__name__}.{name}"
+            if isinstance(value, random.Random | np.random.Generator | np.random.RandomState | np.ndarray):
+                state.setdefault(label, []).append(pickle.dumps(value))
+            elif isinstance(value, int | float | str | None):
+                state.setdefault(label, []).append(repr(value))
+            elif isinstance(value, Tensor | list):
+                state.setdefault(label, []).append(len(value) if isinstance(value, list) else id(value))
+    return state
+
+
+def _agree(replayed: Tensor, expected: Tensor) -> bool:
+    if replayed.shape != expected.shape:
+        return False
+    if not expected.is_floating_point() or not expected.numel():
+        return torch.equal(replayed, expected)
+    # On a GPU the order of a sum, and so its rounding, varies from call to call.
+    tolerance = (1e-6 if expected.is_cpu else 1e-2) * float(expected.nan_to_num().abs().max())
+    return torch.allclose(replayed, expected, rtol=0, atol=tolerance, equal_nan=True)
+
+
+def _strides(tensors: Sequence[Tensor]) -> list[list[int]]:
+    return [[stride for stride, size in zip(t.stride(), t.shape, strict=True) if size > 1] for t in tensors]
+
+
+def _first_line(error: Exception) -> str:
+    if "_local_scalar_dense" in str(error):
+        return "it branches on the value of a tensor"
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:120]

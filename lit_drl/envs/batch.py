@@ -1,0 +1,161 @@
+"""Several envs stepped as one, each reset within the step that ends its episode."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete
+from gymnasium.wrappers import FrameStackObservation, RecordEpisodeStatistics, TimeLimit
+
+from lit_drl.contracts import ACTION_MASK, Arrays
+from lit_drl.errors import TrainingError, UsageError
+from lit_drl.spaces import Spaces
+
+LIFE_LOST = "life_lost"  # in `info`: no bootstrapping across this step, though the episode goes on
+
+
+class Step(NamedTuple):
+    """One step of every env. No array is written to again."""
+
+    reached: Arrays  # the observations that the actions led to, final ones included
+    inputs: Arrays  # what to act on next: `reached`, but the new first observation where an episode ended
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    life_lost: np.ndarray
+    reports: np.ndarray  # [envs, info keys]; NaN where an env did not report the key
+
+
+class EnvBatch(Protocol):
+    spaces: Spaces
+    num_envs: int
+
+    def reset(self, seed: int) -> Arrays:
+        """Starts an episode in every env; env i is seeded with `seed + i`."""
+
+    def step(self, actions: np.ndarray) -> Step:
+        """Takes the actions, given as the envs accept them."""
+
+    def close(self) -> None: ...
+
+
+class LocalEnvs:
+    """Gymnasium envs in this process."""
+
+    # Gymnasium's SyncVectorEnv spends longer merging infos and copying than a small env spends stepping.
+    def __init__(self, make: Callable[[], gym.Env], num_envs: int, info_keys: Sequence[str] = ()) -> None:
+        self.envs = [make() for _ in range(num_envs)]
+        if len({id(env.unwrapped) for env in self.envs}) < num_envs:
+            raise UsageError("The env function returned the same env twice. Make a new one on each call.")
+        self.num_envs, self.info_keys = num_envs, info_keys
+        self.spaces = _read_spaces(self.envs[0])
+        self._float_keys = [leaf.key for leaf in self.spaces.leaves if leaf.dtype == np.float32]
+        self._no_reports = np.empty((num_envs, 0))
+
+    def reset(self, seed: int) -> Arrays:
+        inputs = self.spaces.blank_inputs(self.num_envs)
+        for index, env in enumerate(self.envs):
+            self._write(inputs, index, *env.reset(seed=seed + index))
+        self._check_finite(inputs)
+        return inputs
+
+    def step(self, actions: np.ndarray) -> Step:
+        reached = self.spaces.blank_inputs(self.num_envs)
+        rewards = np.empty(self.num_envs)
+        terminated, truncated, life_lost = np.zeros((3, self.num_envs), np.bool_)
+        reports = np.empty((self.num_envs, len(self.info_keys))) if self.info_keys else self._no_reports
+        ended = []
+        for index, action in enumerate(actions.tolist() if isinstance(self.spaces.action, Discrete) else actions):
+            observation, reward, terminal, timed_out, info = self.envs[index].step(action)
+            rewards[index] = reward = _finite_reward(reward)
+            if terminal or timed_out:
+                terminated[index], truncated[index] = terminal, timed_out
+                ended.append(index)
+            self._write(reached, index, observation, info, final=terminal or timed_out)
+            if info.get(LIFE_LOST):
+                life_lost[index] = True
+            if self.info_keys:
+                reports[index] = [_reported(info, key) for key in self.info_keys]
+        self._check_finite(reached)
+        inputs = reached
+        if ended:
+            inputs = {key: array.copy() for key, array in reached.items()}
+            for index in ended:
+                self._write(inputs, index, *self.envs[index].reset())
+            self._check_finite(inputs)
+        return Step(reached, inputs, rewards, terminated, truncated, life_lost, reports)
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _write(self, inputs: Arrays, index: int, observation: Any, info: dict, final: bool = False) -> None:
+        for leaf in self.spaces.leaves:
+            inputs[leaf.key][index] = leaf.pick(observation) if leaf.path else observation
+        if self.spaces.masked:
+            mask = _find_mask(self.envs[index], observation, info)
+            if not final and (mask is None or not self.spaces.allows_an_action(mask)):
+                raise TrainingError(
+                    "The env gave no legal action in the middle of an episode. "
+                    "Give an action mask on every step, and end the episode when nothing is legal."
+                )
+            inputs[ACTION_MASK][index] = True if mask is None else mask
+
+    def _check_finite(self, inputs: Arrays) -> None:
+        for key in self._float_keys:
+            if not np.isfinite(inputs[key]).all():
+                name = key if isinstance(key, str) else f"observation['{key[1]}']"
+                raise TrainingError(f"The env returned NaN or infinity in its {name}. Mend the env.")
+
+
+def _finite_reward(reward: Any) -> float:
+    if isinstance(reward, np.ndarray) and reward.size == 1:
+        reward = reward.item()
+    if not math.isfinite(reward):
+        raise TrainingError(f"The env returned a reward of {reward}. Mend the env.")
+    return reward
+
+
+def _reported(info: dict, key: str) -> float:
+    try:
+        return float(info.get(key, math.nan))
+    except (TypeError, ValueError):
+        raise UsageError(f"info['{key}'] is {info[key]!r}, not a number. Remove it from info_keys.") from None
+
+
+def _find_mask(env: gym.Env, observation: Any, info: dict) -> np.ndarray | None:
+    if isinstance(observation, dict) and ACTION_MASK in observation:
+        return flat_mask(observation[ACTION_MASK])
+    if ACTION_MASK in info:
+        return flat_mask(info[ACTION_MASK])
+    return flat_mask(env.get_wrapper_attr("action_masks")()) if env.has_wrapper_attr("action_masks") else None
+
+
+def flat_mask(mask: Any) -> np.ndarray:
+    """A mask as one row. Gymnasium gives a MultiDiscrete space's mask as a tuple of rows."""
+    return (np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)).astype(np.bool_)
+
+
+def _read_spaces(env: gym.Env) -> Spaces:
+    Spaces(env.observation_space, env.action_space)  # refuses unsupported spaces before the env runs
+    started = env.reset(seed=0)
+    if not (isinstance(started, tuple) and len(started) == 2 and isinstance(started[1], dict)):
+        raise UsageError("The env's reset() must return (observation, info), as in Gymnasium.")
+    observation, info = started
+    discrete = isinstance(env.action_space, Discrete | MultiDiscrete)
+    mask = _find_mask(env, observation, info) if discrete else None
+    spaces = Spaces(env.observation_space, env.action_space, mask is not None, _frame_stack(env))
+    if mask is not None and len(mask) != sum(spaces.choices):
+        raise UsageError(f"The action mask has {len(mask)} entries; {spaces.action} needs {sum(spaces.choices)}.")
+    spaces.read(observation, batched=False)
+    return spaces
+
+
+def _frame_stack(env: gym.Env) -> int:
+    """The depth of the frame stack, if the observation is one and nothing alters it afterwards."""
+    while isinstance(env, TimeLimit | RecordEpisodeStatistics | gym.RewardWrapper | gym.ActionWrapper):
+        env = env.env
+    stacked = isinstance(env, FrameStackObservation) and not isinstance(env.observation_space, Dict)
+    return env.stack_size if stacked else vars(env).get("stacked_frames", 1)  # type: ignore[attr-defined]

@@ -1,0 +1,101 @@
+"""A batch of envs spread over worker processes."""
+
+import multiprocessing
+import pickle
+import signal
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+
+from lit_drl.contracts import Arrays
+from lit_drl.envs.batch import LocalEnvs, Step
+from lit_drl.errors import TrainingError, UsageError
+
+
+class WorkerEnvs:
+    """Gives the same steps as `LocalEnvs`; each worker holds a share of the envs."""
+
+    def __init__(
+        self, make: Callable[[], gym.Env], num_envs: int, num_workers: int, info_keys: Sequence[str] = ()
+    ) -> None:
+        self.num_envs = num_envs
+        self._shares = np.array_split(np.arange(num_envs), min(num_workers, num_envs))
+        self._pipes, self._processes = [], []
+        context = multiprocessing.get_context("spawn")
+        for share in self._shares:
+            ours, theirs = context.Pipe()
+            arguments = cloudpickle.dumps((make, len(share), info_keys))
+            process = context.Process(target=_serve, args=(theirs, arguments), daemon=True)
+            process.start()
+            theirs.close()  # so that a dead worker reads as the end of its pipe
+            self._pipes.append(ours)
+            self._processes.append(process)
+        self.spaces = self._gather()[0]
+
+    def reset(self, seed: int) -> Arrays:
+        return _join(self._ask("reset", [seed + int(share[0]) for share in self._shares]))
+
+    def step(self, actions: np.ndarray) -> Step:
+        steps = self._ask("step", [actions[share] for share in self._shares])
+        return Step(*map(_join, zip(*steps, strict=True)))
+
+    def close(self) -> None:
+        for pipe in self._pipes:
+            pipe.close()
+        for process in self._processes:
+            process.join(timeout=5)
+            process.kill()
+
+    def _ask(self, method: str, arguments: list[Any]) -> list[Any]:
+        for pipe, argument in zip(self._pipes, arguments, strict=True):
+            with suppress(ConnectionError):  # reported when we come to read
+                pipe.send((method, argument))
+        return self._gather()
+
+    def _gather(self) -> list[Any]:
+        answers = []
+        for pipe, process in zip(self._pipes, self._processes, strict=True):
+            try:
+                answer = pipe.recv()
+            except (EOFError, ConnectionError):
+                process.join(timeout=5)
+                answer = TrainingError(
+                    f"An env worker died with exit code {process.exitcode}. Set num_workers to 0 to see why. "
+                    'A script that uses workers must train under `if __name__ == "__main__":`.'
+                )
+            if isinstance(answer, Exception):
+                self.close()
+                raise answer
+            answers.append(answer)
+        return answers
+
+
+def _join(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return np.concatenate(parts)
+
+
+def _serve(pipe: Connection, arguments: bytes) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the trainer's to handle
+    envs = None
+    try:
+        envs = LocalEnvs(*pickle.loads(arguments))
+        pipe.send(envs.spaces)
+        while True:
+            method, argument = pipe.recv()
+            pipe.send(getattr(envs, method)(argument))
+    except Exception as error:
+        if not isinstance(error, UsageError | TrainingError):
+            error = TrainingError(f"The env failed in a worker:\n{traceback.format_exc()}")
+        with suppress(ConnectionError):  # the trainer has closed the pipe: the normal way to end
+            pipe.send(error)
+    finally:
+        if envs:
+            envs.close()

@@ -1,0 +1,59 @@
+"""The errors that users are meant to read, and the checks that raise them."""
+
+import difflib
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+
+class UsageError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+class TrainingError(RuntimeError):
+    """A run cannot go on. The message names the cause."""
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing if none is near."""
+    spellings = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(typed.lower(), spellings, n=1)
+    return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
+
+
+def missing_extra(purpose: str, extra: str) -> UsageError:
+    return UsageError(
+        f"{purpose} needs the '{extra}' extra. In your lit_drl checkout, run: pip install '.[{extra}]'"
+    )
+
+
+def in_range(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    if not _is_number(value) or not low <= value <= high:
+        bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+        raise UsageError(f"{name} must be a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def positive(name: str, value: Any, high: float = math.inf) -> float:
+    if not _is_number(value) or value <= 0:
+        raise UsageError(f"{name} must be a number above 0, not {value!r}.")
+    return in_range(name, value, 0, high)
+
+
+def whole(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+    """`value` as an int, so that 1e6 is as good as 1_000_000."""
+    if not _is_number(value) or value != int(value) or value < low:
+        raise UsageError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+    in_range(name, value, low, high)
+    return int(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def one_of(name: str, value: Any, options: Sequence[str]) -> Any:
+    if value not in options:
+        raise UsageError(f"{name} must be one of {', '.join(options)}, not {value!r}.")
+    return value

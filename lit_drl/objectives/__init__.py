@@ -1,0 +1,1 @@
+"""Tensor maths, and what every loss module and target network shares."""

@@ -1,0 +1,1 @@
+"""What surrounds training: run folders, checkpoints, evaluation, tracking and progress."""

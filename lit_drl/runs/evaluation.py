@@ -1,0 +1,120 @@
+"""Evaluation during training, on envs of its own."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback, LightningModule, Trainer
+
+from lit_drl.acting.episodes import Scores, play
+from lit_drl.acting.policy import Policy
+from lit_drl.algorithms.base import Algorithm
+from lit_drl.data.module import RLDataModule
+from lit_drl.engine.capture import forked_randomness
+from lit_drl.envs.batch import EnvBatch
+from lit_drl.envs.recipe import EnvRecipe
+from lit_drl.errors import in_range, whole
+from lit_drl.runs.checkpoints import BEST
+
+MOST_ENVS = 16
+
+
+@dataclass
+class Evaluation:
+    """Periodic evaluation, which picks the best checkpoint and can end the run.
+
+    Args:
+        episodes: Episodes per evaluation. 0 turns evaluation off.
+        every: Frames between evaluations. Default: a tenth of the run.
+        target_return: Stop when an evaluation's mean return reaches this.
+        stochastic: Sample actions, in place of taking the best.
+        seed: Episode i is seeded with `seed + i`. It differs from the `evaluate` command's default, so that
+            command does not score a policy on the episodes that picked it.
+    """
+
+    episodes: int = 10
+    every: int | None = None
+    target_return: float | None = None
+    stochastic: bool = False
+    seed: int = 100_000
+
+    def __post_init__(self) -> None:
+        self.episodes = whole("evaluation.episodes", self.episodes, 0 if self.target_return is None else 1)
+        self.seed = whole("evaluation.seed", self.seed, 0, 2**30)
+        if self.every is not None:
+            self.every = whole("evaluation.every", self.every)
+        if self.target_return is not None:
+            in_range("evaluation.target_return", self.target_return, -math.inf)
+
+
+def evaluation_envs(recipe: EnvRecipe, episodes: int, most: int = MOST_ENVS, num_workers: int = 0) -> EnvBatch:
+    """As few envs as play `episodes` in the fewest rounds."""
+    rounds = math.ceil(episodes / most)
+    return recipe.make_batch(math.ceil(episodes / rounds), torch.get_num_threads(), num_workers)
+
+
+def seeded_play(
+    policy: Policy,
+    envs: EnvBatch,
+    recipe: EnvRecipe,
+    episodes: int,
+    seed: int,
+    stochastic: bool,
+    before_step: Callable[[], None] = lambda: None,
+    device: torch.device = torch.device("cpu"),  # noqa: B008
+) -> Scores:
+    """Plays with the global generators seeded, for envs and policies that use them, and then restores them."""
+    with forked_randomness(device):
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        return play(policy, envs, episodes, seed, stochastic, recipe.has_time_limit, before_step)
+
+
+class Evaluate(Callback):
+    """Evaluates every so many frames and at the end, and saves the best policy so far."""
+
+    def __init__(self, settings: Evaluation, data: RLDataModule, run_dir: Path) -> None:
+        self.settings, self.data, self.best_path = settings, data, run_dir / BEST
+        self.every = settings.every or math.ceil(data.total_frames / 10)
+        self.latest: Scores | None = None
+        self.best: Scores | None = None
+        self._envs: EnvBatch | None = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._policy, self._evaluated_at = pl_module.policy(), pl_module.frames
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+        due = pl_module.frames // self.every > self._evaluated_at // self.every
+        if due or pl_module.frames >= self.data.total_frames:
+            self._evaluate(trainer, pl_module)
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if self._envs:
+            self._envs.close()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self.teardown(trainer, pl_module, "fit")
+
+    def _evaluate(self, trainer: Trainer, algorithm: Algorithm) -> None:
+        settings, recipe = self.settings, self.data.recipe
+        if self._envs is None:
+            with forked_randomness(algorithm.device):
+                self._envs = evaluation_envs(recipe, settings.episodes, num_workers=self.data.num_workers)
+        self._policy.frames = self._evaluated_at = algorithm.frames
+        scores = self.latest = seeded_play(
+            self._policy, self._envs, recipe, settings.episodes, settings.seed, settings.stochastic, device=algorithm.device
+        )
+        algorithm.log_by_frame({"eval/return": scores.mean_return, "eval/return_std": scores.std_return})
+        if self.best is None or scores.mean_return >= self.best.mean_return:
+            self.best = scores
+            trainer.save_checkpoint(self.best_path)
+        if settings.target_return is not None and scores.mean_return >= settings.target_return:
+            trainer.should_stop = True

@@ -1,0 +1,89 @@
+"""Loading and evaluating the policy of a run folder or checkpoint."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from lit_drl.acting.episodes import Scores
+from lit_drl.acting.policy import Policy
+from lit_drl.algorithms.base import Algorithm
+from lit_drl.contracts import CHECKPOINT_KEY
+from lit_drl.envs.recipe import EnvRecipe, EnvSource
+from lit_drl.errors import UsageError, whole
+from lit_drl.recipes import LIVE, rebuild
+from lit_drl.runs.checkpoints import read_checkpoint
+from lit_drl.runs.evaluation import evaluation_envs, seeded_play
+from lit_drl.runs.video import record_video
+from lit_drl.spaces import Spaces
+
+
+def load_policy(source: str | Path, *, trust: bool = False, torso: nn.Module | None = None) -> Policy:
+    """The policy in a checkpoint file, or the final policy of a run folder. It runs on the CPU.
+
+    Args:
+        source: The run folder or checkpoint.
+        trust: Allow the file to import and construct classes that are not lit_drl's, such as your torso.
+        torso: An instance of the torso that it was trained with, for the weights to be loaded into a copy of.
+    """
+    return load_algorithm(read_checkpoint(source), trust, torso).policy()
+
+
+def evaluate(
+    source: str | Path,
+    episodes: int = 10,
+    *,
+    env: EnvSource | None = None,
+    seed: int = 0,
+    stochastic: bool = False,
+    video: str | Path | None = None,
+    trust: bool = False,
+    torso: nn.Module | None = None,
+) -> Scores:
+    """Plays episodes with a stored policy.
+
+    Args:
+        source: The run folder or checkpoint.
+        episodes: How many to play.
+        env: An env to use in place of the one that it was trained on. A function is used without wrappers.
+        seed: Episode i is seeded with `seed + i`.
+        stochastic: Sample actions, in place of taking the best.
+        video: An .mp4 or .gif file to record an episode to.
+        trust: As in `load_policy`; also covers the env and its wrappers.
+        torso: As in `load_policy`.
+    """
+    episodes, seed = whole("episodes", episodes), whole("seed", seed, 0, 2**30)
+    checkpoint = read_checkpoint(source)
+    recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
+    policy = load_algorithm(checkpoint, trust, torso).policy()
+    with closing(evaluation_envs(recipe, episodes)) as envs:
+        if not policy.spaces.fits(envs.spaces):
+            raise UsageError(
+                f"The policy takes {policy.spaces}, but {recipe.name} has {envs.spaces}. Choose an env that matches."
+            )
+        if video:
+            record_video(policy, recipe, Path(video), seed, stochastic)
+        return seeded_play(policy, envs, recipe, episodes, seed, stochastic)
+
+
+def load_algorithm(checkpoint: dict[str, Any], trust: bool, torso: nn.Module | None) -> Algorithm:
+    stored = checkpoint[CHECKPOINT_KEY]
+    torso_recipe = stored["algorithm"]["init_args"]["torso"]
+    if torso is None and torso_recipe == LIVE:
+        raise UsageError(
+            "This policy's torso was made in Python, with arguments that the file does not hold. "
+            "Pass one like it: lit_drl.load_policy(source, torso=MyTorso(...)), or the same to evaluate."
+        )
+    with torch.random.fork_rng([]):  # initial weights are drawn, and then replaced
+        torso = rebuild(torso_recipe, nn.Module, trust) if torso is None else torso
+        algorithm = rebuild(stored["algorithm"], Algorithm, trust, torso=torso, optimizer=None, optimizer_kwargs={})
+        algorithm.build(Spaces.rebuild(stored["spaces"]))
+    try:
+        algorithm.load_state_dict(checkpoint["state_dict"])
+    except RuntimeError as error:
+        detail = str(error).splitlines()[1].strip()[:200]
+        raise UsageError(f"The stored weights do not fit the network ({detail}). Use the torso it was trained with.") from error
+    algorithm.on_load_checkpoint(checkpoint)
+    return algorithm

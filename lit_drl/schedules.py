@@ -1,0 +1,65 @@
+"""Settings that change with the frame count."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import torch
+from torch import nn
+
+from lit_drl.errors import in_range, positive, whole
+
+
+@dataclass
+class Linear:
+    """A value that moves from `start` to `end` in a straight line, and then stays there.
+
+    Args:
+        start: The value at frame 0.
+        end: The final value.
+        frames: How many frames the move takes.
+        fraction: The share of `total_frames` that the move takes, where `frames` is not given.
+    """
+
+    start: float
+    end: float
+    frames: int | None = None
+    fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.fraction = positive("A schedule's fraction", self.fraction, 1)
+        if self.frames is not None:
+            self.frames = whole("A schedule's frames", self.frames)
+
+
+Schedule: TypeAlias = float | Linear
+
+
+def checked(name: str, schedule: Schedule, high: float = float("inf")) -> Schedule:
+    """`schedule`, if it stays between 0 and `high`. It may come as the dict of a `Linear`."""
+    if isinstance(schedule, dict):
+        schedule = Linear(**schedule)
+    if not isinstance(schedule, Linear):
+        return in_range(name, schedule, 0, high)
+    start, end = (in_range(name, value, 0, high) for value in (schedule.start, schedule.end))
+    return Linear(start, end, schedule.frames, schedule.fraction)
+
+
+def value_at(schedule: Schedule, frames: int, total_frames: int) -> float:
+    if not isinstance(schedule, Linear):
+        return schedule
+    progress = min(frames / (schedule.frames or schedule.fraction * total_frames), 1)
+    return schedule.start * (1 - progress) + schedule.end * progress
+
+
+class Scheduled(nn.Module):
+    """A schedule's current value as a tensor, because a capture would freeze a Python number.
+
+    The algorithm finds these among its modules, moves them along and logs them under `name`.
+    """
+
+    value: torch.Tensor
+
+    def __init__(self, name: str, schedule: Schedule) -> None:
+        super().__init__()
+        self.name, self.schedule = name, schedule
+        self.register_buffer("value", torch.tensor(float(value_at(schedule, 0, 1))), persistent=False)
