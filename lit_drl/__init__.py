@@ -6,6 +6,9 @@ from typing import Any
 
 # MLflow reads this when it is imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+# OpenMP reads this when torch is imported. By default its idle threads spin for milliseconds, which takes
+# the cores from the Atari emulator's threads and from any other process.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 # Imported on first use, so that `lit-drl list` and env workers do not wait for torch.
 _HOMES = {

@@ -22,6 +22,7 @@ from lit_drl.contracts import (
     Experience,
     Tensors,
 )
+from lit_drl.engine.allocator import keep_freed_memory
 from lit_drl.engine.precision import autocast, check_precision, compute_dtype
 from lit_drl.engine.runner import Engine, GradientStep, unstack
 from lit_drl.errors import TrainingError, UsageError
@@ -126,6 +127,7 @@ class Algorithm(Settings):
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Also readies the engine, as Lightning calls this once the weights are on their device."""
         self.eval()
+        keep_freed_memory()
         dtype = compute_dtype(self.trainer.precision, self.device)
         self.engine = Engine(self, self.device, dtype, self.execution != "eager", self._compile_at())
         self.behaviour = self.engine.behaviour(self.actor.explore)

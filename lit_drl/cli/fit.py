@@ -11,9 +11,9 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.cli.configs import parse_yaml
-from lit_drl.cli.parser import FitParser, with_configs_read
+from lit_drl.cli.parser import PROGRAM, FitParser, with_configs_read
 from lit_drl.data.module import RLDataModule
-from lit_drl.errors import whole
+from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import is_ours
 from lit_drl.runs.evaluation import Evaluation
 from lit_drl.runs.run import Run
@@ -47,13 +47,23 @@ class FitCLI(LightningCLI):
 
     def instantiate_classes(self) -> None:
         written = parse_yaml(self.parser.dump(self.config))
-        made = self.parser.instantiate_classes(self.config)
+        try:
+            made = self.parser.instantiate_classes(self.config)
+        except (ValueError, TypeError) as error:
+            raise _first_cause(error) from None
         torso = written["model"].get("init_args", {}).get("torso")
         if torso and not is_ours(torso["class_path"]):
             made.model.torso.config_recipe = torso  # how to make it again, for the checkpoint
         trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}
         self.run = Run(made.model, made.data, made.run_dir, made.evaluation, made.threads, trainer)
         self.run.config["trainer"] = {name: value for name, value in written["trainer"].items() if value is not None}
+
+
+def _first_cause(error: BaseException) -> UsageError:
+    """jsonargparse wraps what a constructor raised."""
+    while not isinstance(error, UsageError) and error.__cause__:
+        error = error.__cause__
+    return error if isinstance(error, UsageError) else UsageError(f"A class refused its init_args: {error}")
 
 
 def fit(arguments: list[str]) -> None:
@@ -72,7 +82,7 @@ def fit(arguments: list[str]) -> None:
         load_from_checkpoint_support=False,
         parser_class=FitParser,
         parser_kwargs={
-            "prog": "lit-drl fit",
+            "prog": PROGRAM,
             "usage": "lit-drl fit [--config NAME] [--model NAME] [--data.env ID] [settings]",
             "description": description,
             "parser_mode": "lit_drl",

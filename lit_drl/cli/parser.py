@@ -11,18 +11,71 @@ from yaml import YAMLError, safe_dump
 from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.cli.configs import parse_yaml, read_config
 from lit_drl.errors import UsageError, suggestion
+from lit_drl.networks.torsos import CNN
 from lit_drl.recipes import settings_names
+
+PROGRAM = "lit-drl fit"
 
 set_loader("lit_drl", parse_yaml, exceptions=(YAMLError,))
 set_dumper("lit_drl", lambda settings: safe_dump(settings, sort_keys=False))
 
 
 class FitParser(LightningArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # An abbreviation would change its meaning as settings are added.
+        super().__init__(*args, **kwargs | {"allow_abbrev": False})
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if not self.exit_on_error:  # an inner parse, whose errors jsonargparse collects
+            super().error(message, ex)
         raise UsageError(self._explain(message)) from ex
 
     def _explain(self, message: str) -> str:
-        return message
+        """jsonargparse reports every type that it tried, nested; this keeps the innermost finding."""
+        if message.startswith('Parser key "config": ') and PROGRAM in message:
+            return message.partition(": ")[2]  # explained while the config was read
+        keys = [key for key in re.findall(r"(?:Parser key|Group) [\"']([\w.]+)[\"']", message) if key != "config"]
+        setting = ".".join(keys)
+        if unknown := re.search(r"(?:[Oo]ption '|unrecognized arguments: -*)([^'\s=]+)", message):
+            name = ".".join([*keys, unknown[1]])
+            return f"There is no setting '{name}'.{self._nearest(name)} See `{PROGRAM} --help`."
+        if required := re.search(r"arguments are required: (.*)", message):
+            return (
+                f"Missing {required[1]}. Give a config, as in `{PROGRAM} --config dqn/cartpole`, or a model "
+                f"and an env, as in `{PROGRAM} --model DQN --data.env CartPole-v1`."
+            )
+        given = re.findall(r"(?:Given|Got) value: (?!NestedArg)(.*)", message)
+        if setting == "model" and (name_given := re.search(r"dot import path string: (\S+)", message)):
+            models = [cls.__name__ for cls in library_algorithms()]
+            return f"There is no model '{name_given[1]}'.{suggestion(name_given[1], models)} Use {', '.join(models)}."
+        if missing := re.search(r"No module named '.*'|module '.*' has no attribute '.*'", message):
+            return f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
+        expected = dict.fromkeys(re.findall(r"Expected a (<class '[\w.]+'>|typing\.Literal\[.*\])", message))
+        kinds = [_in_words(kind) for kind in expected if "NoneType" not in kind]
+        kinds += ["a schedule, as in {start: 1e-3, end: 0}"] * ("schedules.Linear" in message)
+        if setting and given and kinds:
+            return f"{setting} cannot be {given[0]}. Give {' or '.join(kinds)}."
+        return f"{' '.join(message.split())}. See `{PROGRAM} --help`."
+
+    def _nearest(self, name: str) -> str:
+        parts = {"model": library_algorithms(), "model.torso": [CNN]}
+        known = [f"{key}.{each}" for key, classes in parts.items() for cls in classes for each in settings_names(cls)]
+        known += [action.dest for action in self._actions]
+        if not any(path.startswith(name.partition(".")[0]) for path in known):
+            name = name.partition(".")[0]
+        if name in known:
+            return " This model does not take it."
+        same_ending = [path for path in known if path.rpartition(".")[2] == name.rpartition(".")[2]]
+        return f" Did you mean '{same_ending[0]}'?" if same_ending else suggestion(name, known)
+
+
+def _in_words(kind: str) -> str:
+    words = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
+    words |= {"dict": "a map, as in {name: 1}", "Sequence": "a list, as in [1, 2]", "tuple": "a list, as in [1, 2]"}
+    if kind.startswith("typing.Literal"):
+        return f"one of {kind.removeprefix('typing.Literal')}"
+    name = re.split(r"[.']", kind)[-2]
+    return words.get(name, f"a {name}")
 
 
 def with_configs_read(arguments: list[str]) -> list[str]:

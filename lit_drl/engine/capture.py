@@ -14,7 +14,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_drl.contracts import Key, Tensors
-from lit_drl.engine.graphs import Graph, compile_graph, trace
+from lit_drl.engine.graphs import Runnable, bind, compile_graph, trace
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,9 @@ class CaptureError(Exception):
 
 @dataclass
 class _Trace:
-    graph: torch.fx.GraphModule
-    run: Graph
+    exact: torch.fx.GraphModule  # the very operations that eager code ran
+    tuned: torch.fx.GraphModule
+    run: Runnable
     keys: list[Key]
     calls: int = 0
 
@@ -84,7 +85,7 @@ class Captured:
         if found.calls == self.compile_at:
             self._compile(found, inputs)
         found.calls += 1
-        return dict(zip(found.keys, found.run(*values, *self._detached), strict=True))
+        return dict(zip(found.keys, found.run(*values), strict=True))
 
     def _eager(self, inputs: Tensors) -> Tensors:
         return self.function(TensorDict(inputs, next(iter(inputs.values())).shape[: self.batch_dims]))
@@ -109,22 +110,25 @@ class Captured:
             after = _python_state(self.owner)
         if changed := [name for name in after if after[name] != before.get(name)]:
             raise CaptureError(f"it changes {changed[0]}")
-        return _Trace(graph, graph.forward, keys)
+        tensors = [*inputs.values(), *self._detached]
+        with self._without_effects():
+            tuned = trace(lambda: graph(*tensors), tensors, reroute=True)
+        return _Trace(graph, tuned, bind(tuned, self._detached), keys)
 
     def _compare(self, found: _Trace, inputs: Tensors) -> None:
         with self._without_effects():
             expected = [tensor.clone() for tensor in (*self._eager(inputs).values(), *self.owner.buffers())]
         with self._without_effects():
-            replayed = [*found.graph(*inputs.values(), *self._detached), *self.owner.buffers()]
+            replayed = [*found.exact(*inputs.values(), *self._detached), *self.owner.buffers()]
             if len(replayed) != len(expected) or not all(map(_agree, replayed, expected)):
                 raise CaptureError("its trace gives other results than its code")
 
     def _compile(self, found: _Trace, inputs: Tensors) -> None:
-        tensors = [*inputs.values(), *self._detached]
+        tensors = list(inputs.values())
         try:
             with self._without_effects():
-                strides = _strides(found.graph(*tensors))
-                compiled = compile_graph(found.graph, tensors)
+                strides = _strides(found.run(*tensors))
+                compiled = compile_graph(found.tuned, tensors, self._detached)
                 if _strides(compiled(*tensors)) != strides:  # fused optimisers rely on the gradients' layout
                     raise CaptureError("it would change the layout of the results")
             found.run = compiled

@@ -1,36 +1,80 @@
-"""Tracing a function into a flat graph, and compiling that. All use of torch's unstable APIs is here."""
+"""Tracing a function into a flat graph, and making that fast. The unstable parts of torch.fx stay here."""
 
+import copy
 import warnings
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 
-Graph = Callable[..., Sequence[Tensor]]
+from lit_drl.engine.kernels import FASTER_ROUTES
+
+aten = torch.ops.aten
+Runnable = Callable[..., Sequence[Tensor]]
+SAME_IN_PYTHON = {
+    *("add", "addmm", "argmax", "cat", "clamp", "div", "exp", "gather", "lt", "mean", "mm", "mul", "neg"),
+    *("relu_", "squeeze", "stack", "sub", "sum", "t", "tanh", "unsqueeze", "where"),
+}
 
 
-def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor]) -> GraphModule:
-    """Runs `function` once, and returns its tensor operations as a function of `tensors`."""
+def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], reroute: bool = False) -> GraphModule:
+    """Runs `function` once, and returns its tensor operations as a function of `tensors`.
+
+    With `reroute`, large operations take the routes of `kernels`.
+    """
     # make_fx knows a tensor by its identity, so it also follows those that `function` closes over.
-    graph = make_fx(lambda _: list(function()))(list(tensors)).graph
-    module = graph.owning_module
-    for node in list(graph.nodes):
-        if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
+    module = make_fx(lambda _: list(function()), FASTER_ROUTES if reroute else None)(list(tensors))
+    for node in list(module.graph.nodes):
+        if node.target in (aten.detach.default, aten.alias.default):
             node.replace_all_uses_with(node.args[0])
-            graph.erase_node(node)
-    graph.set_codegen(torch.fx.CodeGen())  # plain positional arguments
-    graph.eliminate_dead_code()
+        elif node.target is aten.t.default and node.args[0].target is aten.t.default:
+            node.replace_all_uses_with(node.args[0].args[0])
+    module.graph.set_codegen(torch.fx.CodeGen())  # plain positional arguments
+    module.graph.eliminate_dead_code()
     module.recompile()
     return module
 
 
-def compile_graph(graph: GraphModule, tensors: Sequence[Tensor]) -> Graph:
-    """The graph through Inductor. On a CPU this needs a C++ compiler."""
+def bind(graph: GraphModule, state: Sequence[Tensor]) -> Runnable:
+    """`graph` as a function of its other inputs, with its last inputs fixed to `state`, at the least overhead."""
+    module = GraphModule(graph, copy.deepcopy(graph.graph))
+    inputs = module.graph.find_nodes(op="placeholder")
+    fixed: dict[Node, Tensor] = dict(zip(inputs[len(inputs) - len(state) :], state, strict=True))
+    for node in module.graph.nodes:
+        if node.target is aten.t.default and node.args[0] in fixed:  # a view, so it follows the weights
+            fixed[node] = fixed[node.args[0]].t()
+    for node in fixed:
+        if node.op != "placeholder":
+            node.op, node.target, node.args = "placeholder", node.name, ()
+            inputs[-1].append(node)
+            inputs.append(node)
+    for node in module.graph.nodes:
+        if isinstance(node.target, torch._ops.OpOverload):
+            node.target = _binding(node.target)
+    module.recompile()
+    forward, tensors = module.forward, list(fixed.values())
+
+    def run(*inputs: Tensor) -> Sequence[Tensor]:
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            return forward(*inputs, *tensors)
+
+    return run
+
+
+def _binding(operation: torch._ops.OpOverload) -> Callable[..., object]:
+    """torch's Python function for a common operation: calling it costs half as much."""
+    name = operation.__name__.partition(".")[0]
+    return getattr(torch, name) if name in SAME_IN_PYTHON else operation
+
+
+def compile_graph(graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Runnable:
+    """Like `bind`, through Inductor. On a CPU this needs a C++ compiler."""
     import torch._inductor
 
     # With fallback_random the compiled code draws the same random numbers as the graph.
     options = {"fallback_random": True, "size_asserts": False, "compile_threads": 1}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        return torch._inductor.compile(graph, list(tensors), options)
+        compiled = torch._inductor.compile(graph, [*inputs, *state], options)
+    return lambda *inputs: compiled(*inputs, *state)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from tensordict import TensorDict
@@ -10,9 +11,10 @@ from torch import Tensor, nn
 from lit_drl.contracts import LOSS, Arrays, Behaviour, Tensors
 from lit_drl.engine.capture import Captured
 from lit_drl.engine.precision import autocast
+from lit_drl.engine.stepping import stepper_for
 
 Function = Callable[[TensorDict], Tensors]
-METRICS = "metrics"
+METRICS, DIVISOR = "metrics", "divisor"
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Engine:
             with torch.no_grad(), self.autocast():
                 return choose(inputs)
 
-        captured, device = Captured(act, self.owner, "policy", enabled=self.capture), self.device
+        captured, device = Captured(act, self.owner, "policy", 1, self.capture, self.compile_at), self.device
 
         def on_cpu(inputs: Arrays) -> Arrays:
             outputs = captured({key: torch.from_numpy(array) for key, array in inputs.items()})
@@ -59,33 +61,44 @@ class GradientStep:
         self, engine: Engine, loss: Function, optimizer: torch.optim.Optimizer, max_grad_norm: float | None
     ) -> None:
         self.engine, self.loss, self.optimizer, self.max_grad_norm = engine, loss, optimizer, max_grad_norm
-        self.parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        self.apply = stepper_for(optimizer)
+        self.parameters = self.apply.parameters
         self.metric_names: list[str] = []
         self.gradients = engine.captured(self._gradients, "update")
 
     def __call__(self, batch: Tensors) -> Tensor:
         """Takes the step, and returns the batch means that `metric_names` names."""
-        metrics, *gradients = self.gradients(batch).values()
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient
-        self.optimizer.step()
+        outputs = self.gradients(batch)
+        metrics, divisor = outputs.pop(METRICS), outputs.pop(DIVISOR, None)
+        self.apply(list(outputs.values()), divisor)
         return metrics
 
     def _gradients(self, batch: TensorDict) -> Tensors:
         with self.engine.autocast():
             means = {str(name): values.mean() for name, values in self.loss(batch).items()}
         gradients = list(torch.autograd.grad(means[LOSS], self.parameters, materialize_grads=True))
-        if self.max_grad_norm:
-            means["grad_norm"] = torch.stack(torch._foreach_norm(gradients)).norm()
-            scale = (self.max_grad_norm / (means["grad_norm"] + 1e-6)).clamp(max=1)
-            gradients = list(torch._foreach_mul(gradients, scale))
-        self.metric_names = list(means)
-        outputs: Tensors = {METRICS: torch.stack([mean.detach() for mean in means.values()])}
         for index, (gradient, parameter) in enumerate(zip(gradients, self.parameters, strict=True)):
-            # Fused optimisers walk both through memory in step, and do not check.
-            matches = gradient.stride() == parameter.stride()
-            outputs[str(index)] = gradient if matches else torch.empty_like(parameter).copy_(gradient)
-        return outputs
+            # Fused optimisers walk both through memory in step, and write to each gradient.
+            if gradient.stride() != parameter.stride() or any(gradient is other for other in gradients[:index]):
+                gradients[index] = torch.empty_like(parameter).copy_(gradient)
+        outputs: Tensors = {str(index): gradient for index, gradient in enumerate(gradients)}
+        if self.max_grad_norm:
+            means["grad_norm"] = _norm(gradients)
+            outputs[DIVISOR] = (means["grad_norm"] / self.max_grad_norm).clamp(min=1)
+        self.metric_names = list(means)
+        return outputs | {METRICS: torch.stack([mean.detach() for mean in means.values()])}
+
+
+def _norm(tensors: list[Tensor]) -> Tensor:
+    """Dot products use every thread, which torch's norm does not; small tensors share one."""
+    vectors = [_in_memory_order(tensor) for tensor in tensors]
+    small = [vector for vector in vectors if len(vector) < 2**17]
+    vectors = [vector for vector in vectors if len(vector) >= 2**17] + ([torch.cat(small)] if small else [])
+    return reduce(torch.add, (vector @ vector for vector in vectors)).sqrt()
+
+
+def _in_memory_order(tensor: Tensor) -> Tensor:
+    return (tensor if tensor.is_contiguous() else tensor.permute(tensor.dim_order())).reshape(-1)
 
 
 def unstack(stack: TensorDict, device: torch.device) -> Iterator[Tensors]:

@@ -10,7 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_drl.errors import UsageError
-from lit_drl.networks.normalizers import Normalizer
+from lit_drl.networks.normalizers import ImageNormalizer, Normalizer
 from lit_drl.networks.torsos import CNN, Flatten, Observations
 from lit_drl.spaces import Leaf, Spaces
 
@@ -38,15 +38,14 @@ class Numbers(nn.Module):
     def __init__(self, leaf: Leaf, normalize: bool) -> None:
         super().__init__()
         self.shape = leaf.shape or (1,)
-        self.normalizer = Normalizer(self.shape, image=False) if normalize else None
+        self.normalizer = Normalizer(self.shape) if normalize else None
 
     def floats(self, values: Tensor) -> Tensor:
-        return (values if values.dim() > 1 else values[:, None]).float()
+        return (values if values.dim() > 1 else values[:, None]).to(torch.float32, copy=True)
 
     def forward(self, values: Tensor) -> Tensor:
-        if self.normalizer:
-            return self.normalizer(self.floats(values))
-        return self.floats(values).clone()  # a torso may write to its input
+        floats = self.floats(values)  # a copy, as normalisers and some torsos write to their input
+        return self.normalizer(floats) if self.normalizer else floats
 
 
 class Image(nn.Module):
@@ -60,10 +59,12 @@ class Image(nn.Module):
         self.shape = (height, width, math.prod(leaf.shape) // (height * width))
         counted = isinstance(leaf.space, Box) and leaf.space.high.dtype == np.uint8
         self.scale = 1 / max(int(leaf.space.high.max()), 1) if counted else 1.0  # type: ignore[union-attr]
-        self.normalizer = Normalizer(self.shape, image=True) if normalize else None
+        self.normalizer = ImageNormalizer(self.shape, self.scale) if normalize else None
 
     def floats(self, pixels: Tensor) -> Tensor:
         pixels = pixels.movedim(self.axes, (1, 2)).reshape(len(pixels), *self.shape)
+        if not pixels.is_contiguous() and self.shape[-1] <= 4:
+            pixels = torch.stack(pixels.unbind(-1), -1)  # interleaves a few planes twice as fast as a copy
         return pixels.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
 
     def forward(self, pixels: Tensor) -> Tensor:

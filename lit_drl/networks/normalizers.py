@@ -29,22 +29,28 @@ class RunningMoments(nn.Module):
 
 
 class Normalizer(RunningMoments):
-    """Brings its input to zero mean and unit variance.
+    """Brings each number to zero mean and unit variance, within ±10. Works in place."""
 
-    An image is centred pixel by pixel but scaled as a whole, or a pixel that has never changed would blow up.
+    def forward(self, values: Tensor) -> Tensor:
+        return values.sub_(self.mean).mul_((self.variance + 1e-8).rsqrt()).clamp_(-10, 10)
+
+
+class ImageNormalizer(RunningMoments):
+    """Takes each pixel's mean away, which leaves what moves, and scales the image as a whole. Works in place.
+
+    `unit_scale` would bring the pixels to [0, 1]. The spread never counts as less than 1/255 of that range.
     """
 
-    LIMIT = 10.0
     scale: Tensor
 
-    def __init__(self, shape: tuple[int, ...], image: bool) -> None:
+    def __init__(self, shape: tuple[int, ...], unit_scale: float) -> None:
         super().__init__(shape)
-        self.image = image
-        self.register_buffer("scale", torch.full((), 1 / 255) if image else torch.ones(shape))
+        self.least_variance = (255 * unit_scale) ** -2
+        self.register_buffer("scale", torch.tensor(unit_scale))
 
     def update(self, samples: Tensor) -> None:
         super().update(samples)
-        self.scale.copy_(((self.variance.mean() if self.image else self.variance) + 1e-8).rsqrt())
+        self.scale.copy_(self.variance.mean().clamp(min=self.least_variance).rsqrt())
 
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean).mul_(self.scale).clamp_(-self.LIMIT, self.LIMIT)
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels.sub_(self.mean).mul_(self.scale)

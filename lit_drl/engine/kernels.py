@@ -1,0 +1,74 @@
+"""Faster CPU routes for the large fp32 operations of a traced graph. They change only the rounding.
+
+Each takes an aten operation's arguments, and returns NotImplemented where torch's own route is as good.
+The rules go by shape and CPU, never by the clock, so that runs repeat exactly.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+aten = torch.ops.aten
+
+
+@cache
+def _blas_is_narrow() -> bool:
+    """MKL leaves AVX-512 unused on AMD's CPUs; oneDNN does not."""
+    is_amd = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _applies(tensor: Tensor) -> bool:
+    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return tensor.is_cpu and tensor.dtype == torch.float32 and on_x86 and torch.backends.mkldnn.is_available()
+
+
+def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.t(), bias, "none", [], "")
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Any:
+    rows, (inner, columns) = len(left), right.shape
+    if not _applies(left) or not (right.is_contiguous() or right.t().is_contiguous()):
+        return NotImplemented
+    if rows <= 64 and inner * columns >= 2**20:
+        if right.is_contiguous():
+            return _onednn(left, right, bias)
+        # Both libraries repack the right factor on every call, so the small one goes there.
+        result = _onednn(right.t(), left.contiguous().t()).t().contiguous()
+        return result if bias is None else result.add_(bias)
+    large = rows * inner * columns >= 2**22 and min(rows, inner, columns) >= 32
+    return _onednn(left, right, bias) if large and _blas_is_narrow() else NotImplemented
+
+
+def biased_product(bias: Tensor, left: Tensor, right: Tensor, **scales: Any) -> Any:
+    return NotImplemented if scales or bias.shape != right.shape[1:] else product(left, right, bias)
+
+
+def convolution_gradients(upstream: Tensor, inputs: Tensor, weight: Tensor, *settings: Any) -> Any:
+    _, stride, padding, dilation, transposed, _, groups, (_, for_weight, for_bias) = settings
+    channels_last = inputs.dim() == 4 and inputs.is_contiguous(memory_format=torch.channels_last)
+    if not (_applies(inputs) and channels_last and for_weight and for_bias):
+        return NotImplemented
+    rows = upstream.permute(0, 2, 3, 1).reshape(-1, upstream.shape[1])
+    plain = {*stride, *dilation, groups} == {1} and not any(padding) and not transposed
+    by_patches = plain and len(rows) * weight[0].numel() <= 2**23
+    wanted = [settings[-1][0], not by_patches, False]  # oneDNN's own bias sum can cost more than the rest
+    gradients = aten.convolution_backward(upstream, inputs, weight, *settings[:-1], wanted) if any(wanted) else (None,) * 3
+    weight_gradient = gradients[1]
+    if by_patches:
+        outputs, channels, height, width = weight.shape
+        patches = inputs.permute(0, 2, 3, 1).unfold(1, height, 1).unfold(2, width, 1).permute(0, 1, 2, 4, 5, 3)
+        summed = (patches.reshape(len(rows), -1).t() @ rows).t().contiguous()
+        weight_gradient = summed.view(outputs, height, width, channels).permute(0, 3, 1, 2)
+    return gradients[0], weight_gradient, rows.sum(0)
+
+
+FASTER_ROUTES: dict[Any, Callable[..., Any]] = {
+    aten.mm.default: product,
+    aten.addmm.default: biased_product,
+    aten.convolution_backward.default: convolution_gradients,
+}
