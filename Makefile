@@ -3,7 +3,7 @@ CONFIG ?= dqn/cartpole
 RUN_DIR := $(or $(RUN_DIR),runs/$(subst /,-,$(basename $(CONFIG)))-$(shell date +%Y%m%d-%H%M%S))
 BIN := .venv/bin
 
-.PHONY: train test bench
+.PHONY: train test bench learn
 
 train: .venv/installed
 	$(BIN)/lit-drl fit --config "$(CONFIG)" --run_dir "$(RUN_DIR)" $(ARGS)
@@ -19,6 +19,9 @@ test: .venv/installed
 
 bench: .venv/installed .venv-sb3/installed
 	$(BIN)/python -m benchmarks.speed --peer-python .venv-sb3/bin/python $(ARGS)
+
+learn: .venv/installed
+	$(BIN)/python -m benchmarks.learn $(ARGS)
 
 # torch comes first and alone, so that no other package picks a different build of it.
 .venv/installed: pyproject.toml constraints.txt

@@ -11,6 +11,15 @@ import lit_drl  # noqa: F401  (turns MLflow's telemetry off)
 LIT_DRL = Path(sys.executable).with_name("lit-drl")
 
 
+def environment():
+    """For a command that tracks to its own folder, and picks its own OpenMP settings."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("MLFLOW_TRACKING_URI", "GOMP_SPINCOUNT")
+    }
+
+
 def metric_history(folder, name):
     """The logged points of a metric, for the run in folder/run that was tracked in folder/mlflow.db."""
     from mlflow import MlflowClient

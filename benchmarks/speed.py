@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.runs import LIT_DRL, hardware, metric_history
+from benchmarks.runs import LIT_DRL, environment, hardware, metric_history
 from lit_drl.cli.configs import bundled_names, read_config
 
 
@@ -27,10 +27,9 @@ class Timing(NamedTuple):
 
 def measure(command, folder):
     """The output, wall time and peak memory of a command."""
-    environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err, env=environment)
+        process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err, env=environment())
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         out.seek(0)
@@ -58,7 +57,9 @@ def time_peer(name, threads, python):
     frames = read_config(f"bench/{name}")["data"]["total_frames"]
     script = Path(__file__).with_name("sb3_workloads.py")
     with tempfile.TemporaryDirectory() as folder:
-        output, seconds, megabytes = measure([python.absolute(), script, name, str(frames), str(threads)], folder)
+        output, seconds, megabytes = measure(
+            [python.absolute(), script, name, str(frames), str(threads)], folder
+        )
     return Timing(steady_rate(json.loads(output)), seconds, megabytes, threads)
 
 
@@ -67,7 +68,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=workloads, help=f"any of {workloads}")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python with Stable-Baselines3")
-    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, os.cpu_count()}), help="counts to try")
+    parser.add_argument(
+        "--threads", type=int, nargs="+", default=sorted({1, os.cpu_count()}), help="counts to try"
+    )
     options = parser.parse_args()
 
     import torch
@@ -80,7 +83,9 @@ def main():
     else:
         print("This CPU has no bf16 instructions, so bf16 is not timed.", file=sys.stderr)
 
-    print(f"{hardware()}\n\n| Workload | Library | Threads | Frames/s | Ratio | Command (s) | Peak memory (MB) |")
+    print(
+        f"{hardware()}\n\n| Workload | Library | Threads | Frames/s | Ratio | Command (s) | Peak memory (MB) |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|")
     for name in options.workloads:
         peer = max(time_peer(name, threads, options.peer_python) for threads in options.threads)

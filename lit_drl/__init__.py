@@ -12,6 +12,15 @@ os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 # Imported on first use, so that `lit-drl list` and env workers do not wait for torch.
 _HOMES = {
+    "A2C": "algorithms.a2c",
+    "A3C": "algorithms.a3c",
+    "DDPG": "algorithms.ddpg",
+    "PPO": "algorithms.ppo",
+    "SAC": "algorithms.sac",
+    "TD3": "algorithms.td3",
+    "TRPO": "algorithms.trpo",
+    "ActorCritic": "algorithms.actor_critic",
+    "Reinforce": "algorithms.reinforce",
     "CNN": "networks.torsos",
     "DQN": "algorithms.dqn",
     "Algorithm": "algorithms.base",

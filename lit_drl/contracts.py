@@ -32,6 +32,11 @@ TERMINATED = (NEXT, "terminated")
 TRUNCATED = (NEXT, "truncated")
 DONE = (NEXT, "done")
 DISCOUNT = (NEXT, "discount")  # from replay: γᵏ after k steps, or 0 if the last of them terminated
+LOG_PROB = "action_log_prob"  # under the policy that acted
+VALUE = "state_value"
+ADVANTAGE = "advantage"
+VALUE_TARGET = "value_target"
+WEIGHT = "weight"  # multiplies a sample's loss; 0 masks it out
 LOSS = "loss"  # a loss module's per-sample loss; its other outputs are logged
 
 CHECKPOINT_KEY = "lit_drl"  # our part of a Lightning checkpoint
@@ -48,7 +53,11 @@ class DataPlan:
 
     num_envs: int
     rollout_steps: int
-    batch_size: int
+    batch_size: int | None
+
+    @property
+    def frames_per_minibatch(self) -> int:
+        return self.batch_size or self.num_envs * self.rollout_steps
 
     @property
     def updates_per_frame(self) -> float:
@@ -59,6 +68,7 @@ class DataPlan:
 class ReplayPlan(DataPlan):
     """Minibatches of n-step transitions, drawn from a replay."""
 
+    batch_size: int
     replay_size: int
     learning_starts: int
     frames_per_update: float
@@ -68,6 +78,28 @@ class ReplayPlan(DataPlan):
     @property
     def updates_per_frame(self) -> float:
         return 1 / self.frames_per_update
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutPlan(DataPlan):
+    """Passes over the latest rollout, in minibatches or, without a `batch_size`, whole."""
+
+    epochs: int
+
+    @property
+    def updates_per_frame(self) -> float:
+        return self.epochs / self.frames_per_minibatch
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodePlan(DataPlan):
+    """One update per rollout, which lasts until every env has ended an episode, or `rollout_steps` at most."""
+
+    batch_size: None = None
+
+    @property
+    def updates_per_frame(self) -> float:
+        return 1 / self.frames_per_minibatch
 
 
 class Episode(NamedTuple):
@@ -82,9 +114,9 @@ class Experience:
     rollout: TensorDict
     episodes: list[Episode]
     reports: dict[str, list[float]]  # the `info` values that the user asked for
-    updates: int
-    # Takes what the algorithm made of the rollout; yields stacks of minibatches, [updates, batch].
-    minibatches: Callable[[Any], Iterator[TensorDict]]
+    # Takes the samples that the algorithm made of the rollout.
+    # Returns the number of updates, and their minibatches in stacks of shape [updates, batch, ...].
+    minibatches: Callable[[TensorDict], tuple[int, Iterator[TensorDict]]]
 
 
 # From a batch of observations to actions, and to whatever else the algorithm wants stored.

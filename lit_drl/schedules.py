@@ -1,7 +1,7 @@
 """Settings that change with the frame count."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import nn
@@ -34,8 +34,10 @@ class Linear:
 Schedule: TypeAlias = float | Linear
 
 
-def checked(name: str, schedule: Schedule, high: float = float("inf")) -> Schedule:
-    """`schedule`, if it stays between 0 and `high`. It may come as the dict of a `Linear`."""
+def checked(name: str, schedule: Schedule | None, high: float = float("inf")) -> Any:
+    """`schedule`, if it is unset or stays between 0 and `high`. It may come as the dict of a `Linear`."""
+    if schedule is None:
+        return None
     if isinstance(schedule, dict):
         schedule = Linear(**schedule)
     if not isinstance(schedule, Linear):

@@ -13,7 +13,7 @@ model:
     max_grad_norm: 10
 data:
   env: ALE/Pong-v5
-  total_frames: 4_800
+  total_frames: 2_880
   num_envs: 8
   rollout_steps: 4
   frames_per_update: 4

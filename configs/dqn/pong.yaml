@@ -1,19 +1,19 @@
-# DQN tuned to win Pong in minutes on a CPU: half-size frames, a small network, 5-step returns
+# DQN tuned to win Pong in minutes on a CPU: half-size frames, a small network, 3-step returns
 # Games start with up to 30 no-ops, and actions are not sticky.
 model:
   class_path: DQN
   init_args:
     torso:
       class_path: lit_drl.CNN
-      init_args: {channels: [16, 32, 32], kernels: [4, 4, 3], strides: [2, 2, 1]}
+      init_args: {channels: [16, 32], kernels: [6, 3], strides: [3, 2]}
     hidden: [128]
     layer_norm: true
     normalize_observations: true
     dueling: true
     double_q: false
-    n_step: 5
-    gamma: 0.98
-    target_period: 1_000
+    n_step: 3
+    gamma: 0.97
+    target_period: 500
     epsilon: {start: 1.0, end: 0.01, frames: 30_000}
     learning_rate: {start: 1e-3, end: 2e-4, frames: 300_000}
     optimizer_kwargs: {eps: 1.5e-4}

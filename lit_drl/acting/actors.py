@@ -4,7 +4,9 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_drl.contracts import ACTION, ACTION_MASK, Tensors
+from lit_drl.contracts import ACTION, ACTION_MASK, LOG_PROB, MEMORY, VALUE, Tensors, next_key
+from lit_drl.networks.continuous import DeterministicPolicy, SquashedGaussianPolicy
+from lit_drl.networks.policy_value import PolicyValueNetwork
 from lit_drl.schedules import Schedule, Scheduled
 
 
@@ -57,3 +59,51 @@ class EpsilonGreedy(Actor):
         values = self.q_network(inputs)
         at_random = torch.rand(len(values), 1, device=values.device) < epsilon
         return {ACTION: best_legal(torch.where(at_random, torch.rand_like(values), values), inputs)}
+
+
+class Sampling(Actor):
+    """Draws from a policy network, and records what an on-policy update needs."""
+
+    def __init__(self, network: PolicyValueNetwork) -> None:
+        super().__init__()
+        self.network, self.memory_size = network, network.memory_size
+
+    def greedy(self, inputs: TensorDict) -> Tensors:
+        policy, _, memory = self.network(inputs)
+        return self._with_memory({ACTION: policy.mode()}, memory)
+
+    def sample(self, inputs: TensorDict) -> Tensors:
+        policy, value, memory = self.network(inputs)
+        action = policy.sample()
+        return self._with_memory({ACTION: action, LOG_PROB: policy.log_prob(action), VALUE: value}, memory)
+
+    def _with_memory(self, outputs: Tensors, memory: Tensor | None) -> Tensors:
+        return outputs if memory is None else outputs | {next_key(MEMORY): memory}
+
+
+class GaussianNoise(Actor):
+    """A deterministic policy, plus noise whose scale is a share of the action's half-range."""
+
+    def __init__(self, network: DeterministicPolicy, scale: Schedule) -> None:
+        super().__init__()
+        self.network = network
+        self.scale = Scheduled("exploration_noise", scale)
+
+    def greedy(self, inputs: TensorDict) -> Tensors:
+        return {ACTION: self.network(inputs)}
+
+    def sample(self, inputs: TensorDict) -> Tensors:
+        action = self.network(inputs)
+        return {ACTION: (action + self.scale.value * torch.randn_like(action)).clamp(-1, 1)}
+
+
+class SquashedSampling(Actor):
+    def __init__(self, network: SquashedGaussianPolicy) -> None:
+        super().__init__()
+        self.network = network
+
+    def greedy(self, inputs: TensorDict) -> Tensors:
+        return {ACTION: self.network(inputs).mean.tanh()}
+
+    def sample(self, inputs: TensorDict) -> Tensors:
+        return {ACTION: self.network(inputs).sample().tanh()}

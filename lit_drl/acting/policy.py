@@ -58,7 +58,9 @@ class Policy:
         self._memory = outputs.get(next_key(MEMORY))
         return self.spaces.to_env(outputs[ACTION])
 
-    def _inputs(self, observation: Any, mask: Any, batched: bool, rows: Callable[[Any], np.ndarray]) -> Arrays:
+    def _inputs(
+        self, observation: Any, mask: Any, batched: bool, rows: Callable[[Any], np.ndarray]
+    ) -> Arrays:
         inputs = self.spaces.read(observation, batched)
         if not all(array.dtype != np.float32 or np.isfinite(array).all() for array in inputs.values()):
             raise UsageError("The observation holds NaN or infinity.")

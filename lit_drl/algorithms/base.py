@@ -1,6 +1,7 @@
 """What all algorithms share: optimisation, target updates, counters, logging and checkpoints."""
 
 import math
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -28,10 +29,10 @@ from lit_drl.engine.runner import Engine, GradientStep, unstack
 from lit_drl.errors import TrainingError, UsageError
 from lit_drl.objectives.targets import TargetUpdate
 from lit_drl.recipes import recipe_of
-from lit_drl.schedules import Scheduled, value_at
+from lit_drl.schedules import Schedule, Scheduled, value_at
 
-# `auto` compiles runs of this many updates, counted apart because one with images takes far longer.
-UPDATES_WORTH_COMPILING = {"vectors": 100_000, "images": 20_000}
+LARGE_UPDATE = 10_000_000  # weights times batch size
+CALLS_WORTH_COMPILING = 50_000  # of the update and the policy together
 COMPILE_AT = 10
 COUNTERS = ("frames", "updates", "last_update_frame", "schedule_frames")
 
@@ -45,12 +46,14 @@ class Objective:
         loss: Maps a minibatch to per-sample values: the loss under `LOSS`, and anything worth logging.
         parameters: Only these receive its gradient.
         every: It takes a step on every n-th update.
+        learning_rate: Its own, in place of the algorithm's.
     """
 
     name: str
     loss: Callable[[TensorDict], Tensors]
     parameters: Iterable[nn.Parameter]
     every: int = 1
+    learning_rate: Schedule | None = None
 
 
 class Algorithm(Settings):
@@ -61,21 +64,21 @@ class Algorithm(Settings):
 
     engine: Engine
     behaviour: Behaviour
-    statistics: Statistics
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.automatic_optimization = False
+        self.statistics = Statistics()
         self.frames = self.updates = self.last_update_frame = 0
         self.schedule_frames = 0  # the first run's total_frames, so that a longer run rewinds no schedule
 
+    @abstractmethod
     def data_plan(self, total_frames: int) -> DataPlan:
         """The data that it learns from, with sizes that suit `self.spaces`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def objectives(self) -> list[Objective]:
         """The steps of one update, in order."""
-        raise NotImplementedError
 
     def target_updates(self) -> list[TargetUpdate]:
         return []
@@ -89,6 +92,14 @@ class Algorithm(Settings):
         for objective, step in self._steps:
             if self.updates % objective.every == 0:
                 self._step_metrics[objective.name].append(step(batch))
+
+    def count_frames(self, experience: Experience) -> None:
+        self.frames += experience.rollout.numel()
+
+    def has_large_updates(self, plan: DataPlan) -> bool:
+        """Whether an update's time goes to arithmetic, and not to the cost of each call."""
+        weights = sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
+        return self.spaces.has_images or weights * plan.frames_per_minibatch >= LARGE_UPDATE
 
     @property
     def memory_size(self) -> int:
@@ -104,7 +115,9 @@ class Algorithm(Settings):
     def trainer(self, trainer: Any) -> None:
         Settings.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer and trainer.fit_loop.max_epochs is None:
-            trainer.fit_loop.max_epochs = -1  # frames end the run; Lightning warns before any hook could say so
+            trainer.fit_loop.max_epochs = (
+                -1
+            )  # frames end the run; Lightning warns before any hook could say so
 
     def setup(self, stage: str) -> None:
         self.check_trainer(self.trainer)
@@ -126,23 +139,31 @@ class Algorithm(Settings):
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Also readies the engine, as Lightning calls this once the weights are on their device."""
-        self.eval()
         keep_freed_memory()
         dtype = compute_dtype(self.trainer.precision, self.device)
-        self.engine = Engine(self, self.device, dtype, self.execution != "eager", self._compile_at())
+        batch_dims = 2 if self.memory_size else 1  # a recurrent network learns from sequences
+        self.engine = Engine(
+            self, self.device, dtype, self.execution != "eager", self._compile_at(dtype), batch_dims
+        )
         self.behaviour = self.engine.behaviour(self.actor.explore)
         self._steps = [
-            (goal, GradientStep(self.engine, goal.loss, self.make_optimizer(goal.parameters), self.max_grad_norm))
+            (
+                goal,
+                GradientStep(
+                    self.engine, goal.loss, self.make_optimizer(goal.parameters), self.max_grad_norm
+                ),
+            )
             for goal in self.objectives()
         ]
         self._step_metrics: dict[str, list[Tensor]] = defaultdict(list)
         self._targets = self.target_updates()
         self._scheduled = [module for module in self.modules() if isinstance(module, Scheduled)]
-        self.training = True  # Lightning's view; the networks rest in evaluation mode
+        self.train()  # as Lightning expects until training starts
         return [step.optimizer for _, step in self._steps]
 
     def on_train_start(self) -> None:
-        self.statistics = Statistics(self.frames)
+        self.eval()  # a loss turns training mode on where it needs it
+        self.statistics.restart(self.frames)
         self._log_every = min(math.ceil(self._data.total_frames / 100), 10_000)
         self._advance_schedules()
 
@@ -151,9 +172,9 @@ class Algorithm(Settings):
         with autocast(self.device, torch.float32):  # the engine picks the precision of each part
             self._learn(experience)
             self.preprocessor.update(experience.rollout)  # last, so that updates see what the policy saw
-        self.frames += experience.rollout.numel()
+        self.count_frames(experience)
         self._advance_schedules()
-        self._record(experience)
+        self._account(experience)
         # Lightning's global_step, which its checkpoints go by, does not count raw optimisers.
         progress = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
         progress.total.completed += self.updates - updates_before
@@ -163,6 +184,12 @@ class Algorithm(Settings):
     def on_train_end(self) -> None:
         if self.frames > self.statistics.taken_at:
             self._log_statistics()
+
+    def record(self, name: str, values: list[float]) -> None:
+        """Adds to a metric whose mean is logged. A NaN ends the run."""
+        if not math.isfinite(sum(values)):
+            raise self._diverged(name)
+        self.statistics.add(name, values)
 
     def log_by_frame(self, metrics: dict[str, float]) -> None:
         """Like `log_dict`, with the exact frame count as the step."""
@@ -186,23 +213,24 @@ class Algorithm(Settings):
             setattr(self, name, checkpoint[CHECKPOINT_KEY]["counters"][name])
 
     def _learn(self, experience: Experience) -> None:
-        if not experience.updates:
-            return
+        updates, stacks = experience.minibatches(self.prepare(experience.rollout))
         # Updates count as spread over the frames just collected, so periods hold for any batch shape.
         first, collected = self.updates, experience.rollout.numel()
-        for stack in experience.minibatches(self.prepare(experience.rollout)):
+        for stack in stacks:
             for batch in unstack(stack, self.device):
                 self.updates += 1
                 self.update(batch)
-                frame = self.frames + collected * (self.updates - first) // experience.updates
+                frame = self.frames + collected * (self.updates - first) // updates
                 for target in self._targets:
                     target.after_update(self.updates, self.last_update_frame, frame)
                 self.last_update_frame = frame
 
     def _advance_schedules(self) -> None:
-        learning_rate = value_at(self.learning_rate, self.frames, self.schedule_frames)
-        self._schedule_values = {"schedule/learning_rate": learning_rate}
-        for _, step in self._steps:
+        self._schedule_values = {}
+        for objective, step in self._steps:
+            schedule = self.learning_rate if objective.learning_rate is None else objective.learning_rate
+            learning_rate = value_at(schedule, self.frames, self.schedule_frames)
+            self._schedule_values[f"{objective.name}/learning_rate"] = learning_rate
             for group in step.optimizer.param_groups:
                 group["lr"] = learning_rate
         for setting in self._scheduled:
@@ -210,24 +238,31 @@ class Algorithm(Settings):
             self._schedule_values[f"schedule/{setting.name}"] = value
             setting.value.fill_(value)
 
-    def _record(self, experience: Experience) -> None:
-        self.statistics.add_experience(experience)
+    def _account(self, experience: Experience) -> None:
+        self.statistics.add_records(experience.episodes, experience.reports)
         for objective, step in self._steps:
             if rows := self._step_metrics.pop(objective.name, None):
                 for name, values in zip(step.metric_names, torch.stack(rows, 1).tolist(), strict=True):
-                    if not math.isfinite(sum(values)):
-                        raise self._diverged(f"{objective.name}/{name}")
-                    self.statistics.add(f"{objective.name}/{name}", values)
+                    self.record(f"{objective.name}/{name}", values)
         if self.frames // self._log_every > self.statistics.taken_at // self._log_every:
             self._log_statistics()
 
     def _log_statistics(self) -> None:
-        self.log_by_frame(self.statistics.take(self.frames) | self._schedule_values | {"updates": self.updates})
+        self.log_by_frame(
+            self.statistics.take(self.frames) | self._schedule_values | {"updates": self.updates}
+        )
 
-    def _compile_at(self) -> int | None:
-        updates = self._data.total_frames * self._data.plan.updates_per_frame
-        worth_it = updates >= UPDATES_WORTH_COMPILING["images" if self.spaces.has_images else "vectors"]
-        auto = self.execution == "auto" and worth_it and self.device.type == "cpu"
+    def _compile_at(self, dtype: torch.dtype) -> int | None:
+        plan = self._data.plan
+        calls = self._data.total_frames * (plan.updates_per_frame + 1 / plan.num_envs)
+        # Inductor saves the cost of calls and of casts; large fp32 updates were slower with it.
+        gains = dtype != torch.float32 or not self.has_large_updates(plan)
+        auto = (
+            self.execution == "auto"
+            and self.device.type == "cpu"
+            and gains
+            and calls >= CALLS_WORTH_COMPILING
+        )
         return COMPILE_AT if auto or self.execution == "compiled" else None
 
     def _diverged(self, what: str) -> TrainingError:

@@ -27,7 +27,9 @@ class QLearningLoss(LossModule):
     """The error of Q(s, a) against r + γᵏ Q⁻(s', a'), where a' is the best by Q⁻, or by Q if `double`."""
 
     # TorchRL's DQNLoss runs target and online networks in one mode, which breaks dropout and BatchNorm.
-    def __init__(self, online: nn.Module, target: nn.Module, double: bool, huber: bool, scale: float = 1) -> None:
+    def __init__(
+        self, online: nn.Module, target: nn.Module, double: bool, huber: bool, scale: float = 1
+    ) -> None:
         super().__init__()
         self.online, self.target, self.is_double, self.scale = online, target, double, scale
         self.distance = huber_loss if huber else mse_loss
@@ -80,7 +82,7 @@ class DQN(Algorithm):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.epsilon: Any = None if epsilon is None else checked("epsilon", epsilon, 1)
+        self.epsilon = checked("epsilon", epsilon, 1)
         self.evaluation_epsilon = in_range("evaluation_epsilon", evaluation_epsilon, 0, 1)
         self.target_network, self.double_q, self.dueling = target_network, double_q, dueling
         self.target_period: Any = None if target_period is None else whole("target_period", target_period)
@@ -118,7 +120,9 @@ class DQN(Algorithm):
         online = QNetwork(self.make_encoder(), self.make_dense, self.spaces.choices[0], self.dueling)
         target = target_copy(online, shared=self.preprocessor) if self.target_network else online
         self.actor = EpsilonGreedy(online, self.epsilon, self.evaluation_epsilon)
-        self.loss = QLearningLoss(online, target, bool(self.double_q), self.td_loss == "huber", self.loss_scale)
+        self.loss = QLearningLoss(
+            online, target, bool(self.double_q), self.td_loss == "huber", self.loss_scale
+        )
 
     def objectives(self) -> list[Objective]:
         return [Objective("train", self.loss, self.loss.online.parameters())]

@@ -1,6 +1,7 @@
 """The settings that every algorithm takes, and the networks and optimisers that they describe."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
@@ -19,7 +20,7 @@ from lit_drl.spaces import Spaces
 Execution: TypeAlias = Literal["auto", "eager", "traced", "compiled"]
 
 
-class Settings(LightningModule):
+class Settings(LightningModule, ABC):
     """Holds each setting as an attribute of its name. Those left unset are chosen in `build`.
 
     Args:
@@ -64,7 +65,7 @@ class Settings(LightningModule):
         if "lr" in (optimizer_kwargs or {}):
             raise UsageError("Set the learning rate with learning_rate, not in optimizer_kwargs.")
         self.gamma = in_range("gamma", gamma, 0, 1)
-        self.learning_rate: Any = None if learning_rate is None else checked("learning_rate", learning_rate)
+        self.learning_rate = checked("learning_rate", learning_rate)
         self.optimizer: Any = optimizer
         self.optimizer_kwargs = optimizer_kwargs
         self.max_grad_norm = None if max_grad_norm is None else in_range("max_grad_norm", max_grad_norm)
@@ -75,13 +76,13 @@ class Settings(LightningModule):
         self.normalize_observations = normalize_observations
         self.execution = one_of("execution", execution, get_args(Execution))
 
+    @abstractmethod
     def defaults(self) -> dict[str, Any]:
         """Values for the settings left unset, to suit `self.spaces`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def build_networks(self) -> None:
         """Creates `self.actor` and whatever the losses need."""
-        raise NotImplementedError
 
     def build(self, spaces: Spaces) -> None:
         """Creates the networks for an env, unless they exist."""
@@ -89,7 +90,7 @@ class Settings(LightningModule):
             if not self.spaces.fits(spaces):
                 raise UsageError("This model was built for an env with other spaces. Make a new model.")
             return
-        self._check_action_space(spaces)
+        self.check_action_space(spaces)
         self.spaces = spaces
         common = {
             "optimizer": torch.optim.Adam,
@@ -118,13 +119,20 @@ class Settings(LightningModule):
         fused = {"fused": True} if self.optimizer in (torch.optim.Adam, torch.optim.AdamW) else {}
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         try:
-            return self.optimizer(trained, lr=value_at(self.learning_rate, 0, 1), **fused | (self.optimizer_kwargs or {}))
+            return self.optimizer(
+                trained, lr=value_at(self.learning_rate, 0, 1), **fused | (self.optimizer_kwargs or {})
+            )
         except (TypeError, ValueError) as error:
             known = list(inspect.signature(self.optimizer).parameters)[2:]
-            raise UsageError(f"Cannot make the optimizer: {error}. optimizer_kwargs takes {known}.") from error
+            raise UsageError(
+                f"Cannot make the optimizer: {error}. optimizer_kwargs takes {known}."
+            ) from error
 
-    def _check_action_space(self, spaces: Spaces) -> None:
+    def check_action_space(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
-            able = [cls.__name__ for cls in library_algorithms() if isinstance(spaces.action, vars(cls)["action_spaces"])]
-            remedy = f"Use {', '.join(able)}" if able else "Wrap the env in gymnasium.wrappers.DiscretizeAction"
-            raise UsageError(f"{type(self).__name__} cannot handle the action space {spaces.action}. {remedy}.")
+            able = [
+                cls.__name__ for cls in library_algorithms() if isinstance(spaces.action, cls.action_spaces)
+            ]
+            raise UsageError(
+                f"{type(self).__name__} cannot handle the action space {spaces.action}. Use {', '.join(able)}."
+            )

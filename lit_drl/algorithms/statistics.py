@@ -4,7 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from lit_drl.contracts import Experience
+from lit_drl.contracts import Episode
 
 RECENT_EPISODES = 20
 
@@ -12,12 +12,16 @@ RECENT_EPISODES = 20
 class Statistics:
     """Means of everything recorded since the last `take`."""
 
-    def __init__(self, frames: int) -> None:
+    def __init__(self) -> None:
         self._sums: dict[str, float] = defaultdict(float)
         self._counts: dict[str, int] = defaultdict(int)
         self._recent: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self._since = time.perf_counter()
-        self.taken_at = frames
+        self.restart(0)
+
+    def restart(self, frames: int) -> None:
+        self._sums.clear()
+        self._counts.clear()
+        self._since, self.taken_at = time.perf_counter(), frames
 
     @property
     def recent_return(self) -> float | None:
@@ -28,20 +32,17 @@ class Statistics:
             self._sums[name] += sum(values)
             self._counts[name] += len(values)
 
-    def add_experience(self, experience: Experience) -> None:
-        if experience.episodes:
-            returns, lengths = zip(*experience.episodes, strict=True)
+    def add_records(self, episodes: list[Episode], reports: dict[str, list[float]]) -> None:
+        if episodes:
+            returns, lengths = zip(*episodes, strict=True)
             self._recent.extend(returns)
             self.add("episode/return", returns)
             self.add("episode/length", lengths)
-        for name, values in experience.reports.items():
+        for name, values in reports.items():
             self.add(name, values)
 
     def take(self, frames: int) -> dict[str, float]:
-        now = time.perf_counter()
         metrics = {name: total / self._counts[name] for name, total in self._sums.items()}
-        metrics["frames_per_second"] = (frames - self.taken_at) / (now - self._since)
-        self._sums.clear()
-        self._counts.clear()
-        self._since, self.taken_at = now, frames
+        metrics["frames_per_second"] = (frames - self.taken_at) / (time.perf_counter() - self._since)
+        self.restart(frames)
         return metrics

@@ -29,15 +29,21 @@ class FitCLI(LightningCLI):
     """Parses the settings and makes the model and datamodule; `Run` makes the Trainer."""
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--run_dir", type=str | None, help="An empty or new folder. Default: a new one under runs/.")
         parser.add_argument(
-            "--threads", type=int | None, help="CPU threads. Default: 1 for a small network, otherwise all cores."
+            "--run_dir", type=str | None, help="An empty or new folder. Default: a new one under runs/."
+        )
+        parser.add_argument(
+            "--threads",
+            type=int | None,
+            help="CPU threads. Default: 1 for a small network, otherwise all cores.",
         )
         parser.add_lightning_class_args(Algorithm, "model", subclass_mode=True)
         parser.add_class_arguments(RLDataModule, "data")
         parser.add_class_arguments(Evaluation, "evaluation")
         unused = set(inspect.signature(Trainer).parameters) - TRAINER_SETTINGS
-        parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, skip=set(unused))
+        parser.add_class_arguments(
+            Trainer, "trainer", instantiate=False, fail_untyped=False, skip=set(unused)
+        )
         parser.set_defaults({"trainer.devices": 1})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -56,7 +62,9 @@ class FitCLI(LightningCLI):
             made.model.torso.config_recipe = torso  # how to make it again, for the checkpoint
         trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}
         self.run = Run(made.model, made.data, made.run_dir, made.evaluation, made.threads, trainer)
-        self.run.config["trainer"] = {name: value for name, value in written["trainer"].items() if value is not None}
+        self.run.config["trainer"] = {
+            name: value for name, value in written["trainer"].items() if value is not None
+        }
 
 
 def _first_cause(error: BaseException) -> UsageError:

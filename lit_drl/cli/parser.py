@@ -34,7 +34,9 @@ class FitParser(LightningArgumentParser):
         """jsonargparse reports every type that it tried, nested; this keeps the innermost finding."""
         if message.startswith('Parser key "config": ') and PROGRAM in message:
             return message.partition(": ")[2]  # explained while the config was read
-        keys = [key for key in re.findall(r"(?:Parser key|Group) [\"']([\w.]+)[\"']", message) if key != "config"]
+        keys = [
+            key for key in re.findall(r"(?:Parser key|Group) [\"']([\w.]+)[\"']", message) if key != "config"
+        ]
         setting = ".".join(keys)
         if unknown := re.search(r"(?:[Oo]ption '|unrecognized arguments: -*)([^'\s=]+)", message):
             name = ".".join([*keys, unknown[1]])
@@ -49,7 +51,9 @@ class FitParser(LightningArgumentParser):
             models = [cls.__name__ for cls in library_algorithms()]
             return f"There is no model '{name_given[1]}'.{suggestion(name_given[1], models)} Use {', '.join(models)}."
         if missing := re.search(r"No module named '.*'|module '.*' has no attribute '.*'", message):
-            return f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
+            return (
+                f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
+            )
         expected = dict.fromkeys(re.findall(r"Expected a (<class '[\w.]+'>|typing\.Literal\[.*\])", message))
         kinds = [_in_words(kind) for kind in expected if "NoneType" not in kind]
         kinds += ["a schedule, as in {start: 1e-3, end: 0}"] * ("schedules.Linear" in message)
@@ -59,7 +63,12 @@ class FitParser(LightningArgumentParser):
 
     def _nearest(self, name: str) -> str:
         parts = {"model": library_algorithms(), "model.torso": [CNN]}
-        known = [f"{key}.{each}" for key, classes in parts.items() for cls in classes for each in settings_names(cls)]
+        known = [
+            f"{key}.{each}"
+            for key, classes in parts.items()
+            for cls in classes
+            for each in settings_names(cls)
+        ]
         known += [action.dest for action in self._actions]
         if not any(path.startswith(name.partition(".")[0]) for path in known):
             name = name.partition(".")[0]
@@ -71,7 +80,11 @@ class FitParser(LightningArgumentParser):
 
 def _in_words(kind: str) -> str:
     words = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
-    words |= {"dict": "a map, as in {name: 1}", "Sequence": "a list, as in [1, 2]", "tuple": "a list, as in [1, 2]"}
+    words |= {
+        "dict": "a map, as in {name: 1}",
+        "Sequence": "a list, as in [1, 2]",
+        "tuple": "a list, as in [1, 2]",
+    }
     if kind.startswith("typing.Literal"):
         return f"one of {kind.removeprefix('typing.Literal')}"
     name = re.split(r"[.']", kind)[-2]

@@ -67,8 +67,10 @@ class Collector(BaseCollector):
         while True:
             yield self.collect(self.rollout_steps)
 
-    def collect(self, steps: int) -> TensorDict:
+    def collect(self, steps: int, until_all_end: bool = False) -> TensorDict:
+        """A rollout of `steps` steps; with `until_all_end`, it stops once every env has ended an episode."""
         rows, results = [], []
+        unfinished = np.ones(self.envs.num_envs, np.bool_)
         for _ in range(steps):
             outputs = self.behaviour(self._inputs)
             step = self.envs.step(self.envs.spaces.to_env(outputs[ACTION]))
@@ -78,6 +80,8 @@ class Collector(BaseCollector):
             self._inputs = step.inputs
             if self.memory_size:
                 self._inputs = step.inputs | {MEMORY: outputs[next_key(MEMORY)] * ~ended[:, None]}
+            if until_all_end and not (unfinished := unfinished & ~ended).any():
+                break
         return as_tensordict(self._stack(rows, results), (len(rows), self.envs.num_envs))
 
     def take_records(self) -> tuple[list[Episode], dict[str, list[float]]]:
@@ -118,6 +122,8 @@ class Collector(BaseCollector):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         raise NotImplementedError("Episodes in flight cannot be restored.")
 
-    def shutdown(self, timeout: float | None = None, close_env: bool = True, raise_on_error: bool = True) -> None:
+    def shutdown(
+        self, timeout: float | None = None, close_env: bool = True, raise_on_error: bool = True
+    ) -> None:
         if close_env:
             self.envs.close()

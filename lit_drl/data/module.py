@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -9,9 +10,9 @@ import gymnasium as gym
 import torch
 from lightning import LightningDataModule
 
-from lit_drl.contracts import DataPlan, Learner, ReplayPlan
+from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan
 from lit_drl.data.collector import Collector
-from lit_drl.data.feeds import Feed, ReplayFeed
+from lit_drl.data.feeds import EpisodeFeed, Feed, ReplayFeed, RolloutFeed
 from lit_drl.data.replay import check_replay_fits
 from lit_drl.envs.atari import Atari
 from lit_drl.envs.batch import EnvBatch
@@ -33,6 +34,7 @@ class RLDataModule(LightningDataModule):
         num_envs: Envs that are stepped together.
         rollout_steps: Steps per env in each collection.
         batch_size: Frames per update.
+        epochs: Passes over each rollout, for algorithms without a replay.
         replay_size: Frames that the replay keeps.
         learning_starts: Frames of random actions before the first update from the replay.
         frames_per_update: Frames collected per update from the replay. Below 1, several updates per frame.
@@ -55,6 +57,7 @@ class RLDataModule(LightningDataModule):
         num_envs: int | None = None,
         rollout_steps: int | None = None,
         batch_size: int | None = None,
+        epochs: int | None = None,
         replay_size: int | None = None,
         learning_starts: int | None = None,
         frames_per_update: float | None = None,
@@ -76,9 +79,12 @@ class RLDataModule(LightningDataModule):
             "num_envs": num_envs,
             "rollout_steps": rollout_steps,
             "batch_size": batch_size,
+            "epochs": epochs,
             "replay_size": replay_size,
         }
-        self._chosen: dict[str, Any] = {name: whole(name, size) for name, size in sizes.items() if size is not None}
+        self._chosen: dict[str, Any] = {
+            name: whole(name, size) for name, size in sizes.items() if size is not None
+        }
         if learning_starts is not None:
             self._chosen["learning_starts"] = whole("learning_starts", learning_starts, 0)
         if frames_per_update is not None:
@@ -94,10 +100,14 @@ class RLDataModule(LightningDataModule):
             self.spaces = probe.spaces
             probe.close()
         if algorithm.frames >= self.total_frames:
-            raise UsageError(f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on.")
+            raise UsageError(
+                f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on."
+            )
         algorithm.build(self.spaces)
         plan = algorithm.data_plan(self.total_frames)
-        if unused := [name for name in self._chosen if not hasattr(plan, name)]:
+        unused = [name for name in self._chosen if not hasattr(plan, name)]
+        unused += ["batch_size"] * (isinstance(plan, EpisodePlan) and "batch_size" in self._chosen)
+        if unused:
             raise UsageError(f"{type(algorithm).__name__} does not use data.{unused[0]}. Leave it unset.")
         self.plan = dataclasses.replace(plan, **self._chosen)
         if self.clip_rewards is None:
@@ -120,13 +130,18 @@ class RLDataModule(LightningDataModule):
 
     def train_dataloader(self) -> Feed:
         assert self.trainer
+        warnings.filterwarnings(
+            "ignore", r".*LeafSpec", module="lightning|typing_extensions"
+        )  # its own use of torch
         return self.feed(cast(Learner, self.trainer.lightning_module))
 
     def feed(self, algorithm: Learner) -> Feed:
         """Starts the envs. Their seed comes from torch's generator, so `seed_everything` sets it."""
         self.teardown("fit")
         plan, seed = self.plan, int(torch.randint(2**20, 2**30, ()))  # above the seeds that evaluation uses
-        self._envs = self.recipe.make_batch(plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys)
+        self._envs = self.recipe.make_batch(
+            plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys
+        )
         collector = Collector(
             self._envs,
             algorithm.behaviour,
@@ -136,9 +151,13 @@ class RLDataModule(LightningDataModule):
             bool(self.clip_rewards),
             self.info_keys,
         )
-        assert isinstance(plan, ReplayPlan)
+        if not isinstance(plan, ReplayPlan):
+            feed = EpisodeFeed if isinstance(plan, EpisodePlan) else RolloutFeed
+            return feed(collector, plan, algorithm.frames, self.total_frames, seed)
         if algorithm.frames + plan.learning_starts >= self.total_frames:
-            log.warning("The run ends before data.learning_starts frames are collected, so nothing is learned.")
+            log.warning(
+                "The run ends before data.learning_starts frames are collected, so nothing is learned."
+            )
         return ReplayFeed(collector, self._replay_plan(plan), algorithm.frames, self.total_frames, seed)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
@@ -151,6 +170,10 @@ class RLDataModule(LightningDataModule):
 
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for another process starts its own envs."""
+        return vars(self) | {"_envs": None, "trainer": None}
 
     def _replay_plan(self, plan: ReplayPlan) -> ReplayPlan:
         """A replay is never larger than the run that fills it."""

@@ -16,7 +16,12 @@ class RMSProp(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, params: Iterable[Tensor], lr: float, decay: float = 0.99, eps: float = 1e-5, centered: bool = False
+        self,
+        params: Iterable[Tensor],
+        lr: float,
+        decay: float = 0.99,
+        eps: float = 1e-5,
+        centered: bool = False,
     ) -> None:
         decay, eps = in_range("decay", decay, 0, 1), positive("eps", eps)
         super().__init__(params, {"lr": lr, "decay": decay, "eps": eps, "centered": centered})
@@ -40,5 +45,31 @@ class RMSProp(torch.optim.Optimizer):
                 torch._foreach_lerp_(means, gradients, 1 - group["decay"])
                 torch._foreach_addcmul_(scales, means, means, -1)
             torch._foreach_sqrt_(scales)
-            torch._foreach_addcdiv_(parameters, gradients, scales, -group["lr"])
+            self._descend(parameters, gradients, scales, group["lr"])
         return loss
+
+    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], scales: Any, lr: float) -> None:
+        torch._foreach_addcdiv_(parameters, gradients, scales, -lr)
+
+
+class SharedRMSProp(RMSProp):
+    """Applies this process's gradients to weights and statistics that other processes use too, without locks.
+
+    The parameters are this process's own copy. After each step they equal the shared weights.
+    """
+
+    def share(self, shared: list[dict[str, Tensor]] | None = None) -> list[dict[str, Tensor]]:
+        """Joins the `shared` tensors of another process, or else moves its own to shared memory."""
+        (parameters,) = (group["params"] for group in self.param_groups)
+        if shared is None:
+            own = [self.state[parameter] | {"weight": parameter.detach()} for parameter in parameters]
+            shared = [{name: tensor.clone().share_memory_() for name, tensor in each.items()} for each in own]
+        self._weights = [each["weight"] for each in shared]
+        for parameter, each in zip(parameters, shared, strict=True):
+            self.state[parameter] = {name: tensor for name, tensor in each.items() if name != "weight"}
+            parameter.detach().copy_(each["weight"])
+        return shared
+
+    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], scales: Any, lr: float) -> None:
+        super()._descend(self._weights, gradients, scales, lr)
+        torch._foreach_copy_(parameters, self._weights)

@@ -8,7 +8,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_drl.contracts import LOSS, Arrays, Behaviour, Tensors
+from lit_drl.contracts import LOSS, WEIGHT, Arrays, Behaviour, Tensors
 from lit_drl.engine.capture import Captured
 from lit_drl.engine.precision import autocast
 from lit_drl.engine.stepping import stepper_for
@@ -55,7 +55,7 @@ class Engine:
 
 
 class GradientStep:
-    """One optimiser step down the mean of a per-sample loss."""
+    """One optimiser step down the mean of a per-sample loss, weighted if the batch has weights."""
 
     def __init__(
         self, engine: Engine, loss: Function, optimizer: torch.optim.Optimizer, max_grad_norm: float | None
@@ -75,11 +75,18 @@ class GradientStep:
 
     def _gradients(self, batch: TensorDict) -> Tensors:
         with self.engine.autocast():
-            means = {str(name): values.mean() for name, values in self.loss(batch).items()}
+            per_sample = self.loss(batch)
+        weight = batch.get(WEIGHT, None)
+        means = {
+            str(name): (values if weight is None else values * weight).mean()
+            for name, values in per_sample.items()
+        }
         gradients = list(torch.autograd.grad(means[LOSS], self.parameters, materialize_grads=True))
         for index, (gradient, parameter) in enumerate(zip(gradients, self.parameters, strict=True)):
             # Fused optimisers walk both through memory in step, and write to each gradient.
-            if gradient.stride() != parameter.stride() or any(gradient is other for other in gradients[:index]):
+            if gradient.stride() != parameter.stride() or any(
+                gradient is other for other in gradients[:index]
+            ):
                 gradients[index] = torch.empty_like(parameter).copy_(gradient)
         outputs: Tensors = {str(index): gradient for index, gradient in enumerate(gradients)}
         if self.max_grad_norm:

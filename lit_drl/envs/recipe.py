@@ -4,18 +4,19 @@ import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import NormalizeObservation, TimeLimit
 
+import lit_drl.envs.tasks  # noqa: F401  (registers them)
 from lit_drl.envs.atari import Atari, AtariEnvs, AtariGame, emulator_settings, is_atari
 from lit_drl.envs.batch import EnvBatch, LocalEnvs
 from lit_drl.envs.workers import WorkerEnvs
 from lit_drl.errors import UsageError, missing_extra, suggestion, whole
-from lit_drl.recipes import LIVE, import_object, import_user_module, plain, require_trust
+from lit_drl.recipes import LIVE, import_object, import_user_module, plain, require_trust, settings_of
 
 EnvSource = str | Callable[..., gym.Env]
 # Gymnasium wrappers that a stored file may name unasked: they only transform what passes through.
@@ -53,32 +54,28 @@ class EnvRecipe:
 
     @property
     def has_time_limit(self) -> bool:
-        spec = self._spec()
+        spec = self.spec
         return bool(self.max_episode_steps or (spec and (spec.max_episode_steps or is_atari(spec, {}))))
 
     @property
     def is_atari(self) -> bool:
-        spec = self._spec()
+        spec = self.spec
         return spec is not None and is_atari(spec, self.env_kwargs)
-
-    def make(self, render_mode: str | None = None) -> gym.Env:
-        return self._make(self._spec(), render_mode)
 
     def make_batch(
         self, num_envs: int, threads: int = 1, num_workers: int = 0, info_keys: Sequence[str] = ()
     ) -> EnvBatch:
-        spec = self._spec()
+        spec = self.spec
         if spec and self.is_atari and not self.wrappers:
             settings = emulator_settings(spec, self.env_kwargs, self.atari, self.max_episode_steps)
             return AtariEnvs(settings, self.atari, num_envs, num_workers or threads, info_keys)
-        make = partial(self._make, spec, None)  # the spec travels, as a worker's registry may lack the id
         if num_workers:
-            return WorkerEnvs(make, num_envs, num_workers, info_keys)
-        return LocalEnvs(make, num_envs, info_keys)
+            return WorkerEnvs(self.make, num_envs, num_workers, info_keys)
+        return LocalEnvs(self.make, num_envs, info_keys)
 
     def describe(self) -> dict[str, Any]:
         wrappers = [{_wrapper_path(wrapper): kwargs} for wrapper, kwargs in self.wrappers]
-        return plain(vars(self) | {"wrappers": wrappers})
+        return plain(settings_of(self) | {"wrappers": wrappers})
 
     @classmethod
     def rebuild(cls, stored: dict[str, Any], trust: bool, env: EnvSource | None = None) -> Self:
@@ -101,7 +98,9 @@ class EnvRecipe:
                 require_trust(path, trust)
         return cls(**settings)
 
-    def _spec(self) -> EnvSpec | None:
+    @cached_property
+    def spec(self) -> EnvSpec | None:
+        """Kept, so that it travels to other processes, whose registries may lack the id."""
         if not isinstance(self.env, str) or _is_import_path(self.env):
             return None
         module, _, name = self.env.rpartition(":")
@@ -115,8 +114,9 @@ class EnvRecipe:
             )
         return gym.registry[name]
 
-    def _make(self, spec: EnvSpec | None, render_mode: str | None) -> gym.Env:
+    def make(self, render_mode: str | None = None) -> gym.Env:
         env: gym.Env
+        spec = self.spec
         kwargs = self.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
         if spec and is_atari(spec, self.env_kwargs):
             settings = emulator_settings(spec, self.env_kwargs, self.atari, self.max_episode_steps)
@@ -182,7 +182,9 @@ def _construct(name: str, function: Callable[[], gym.Env]) -> gym.Env:
         raise UsageError(f"Cannot make {name}: {error}") from error
     except (TypeError, ValueError, LookupError, AssertionError, gym.error.Error) as error:
         cause = str(error).partition(" was raised from the environment creator")[0]
-        raise UsageError(f"Cannot make {name}: {type(error).__name__}: {cause}. Check its arguments.") from error
+        raise UsageError(
+            f"Cannot make {name}: {type(error).__name__}: {cause}. Check its arguments."
+        ) from error
     if not isinstance(env, gym.Env):
         raise UsageError(f"{name} gave a {type(env).__name__}. It must give one gymnasium.Env.")
     return env

@@ -17,3 +17,21 @@ def discounted_sums(terms: Array, carry: Array) -> Array:
     for step in reversed(range(len(terms) - 1)):
         sums[step] += carry[step] * sums[step + 1]
     return sums
+
+
+def generalized_advantages(
+    rewards: Array,
+    values: Array,
+    next_values: Array,
+    terminated: Array,
+    done: Array,
+    gamma: float,
+    trace: float,
+) -> Array:
+    """GAE(λ) (Schulman et al., 2016), with λ as `trace`. All are [T, ...].
+
+    With `values` added it is the λ-return: the one-step target at 0, and the Monte Carlo return at 1,
+    bootstrapped only where an episode or the rollout was cut off.
+    """
+    errors = rewards + gamma * next_values * ~terminated - values
+    return discounted_sums(errors, gamma * trace * ~done)

@@ -43,6 +43,27 @@ class PeriodicCopy(TargetUpdate):
         _copy(self._pairs)
 
 
+class MovingAverage(TargetUpdate):
+    """θ⁻ ← τθ + (1 - τ)θ⁻, after every n-th update. Buffers are copied."""
+
+    def __init__(self, source: nn.Module, target: nn.Module, tau: float, every: int = 1) -> None:
+        super().__init__(source, target)
+        self.tau, self.every = tau, every
+        weights = {parameter.data_ptr() for parameter in source.parameters()}
+        self._buffers = [pair for pair in self._pairs if pair[1].data_ptr() not in weights]
+        self._weights = list(
+            zip(*(pair for pair in self._pairs if pair[1].data_ptr() in weights), strict=True)
+        )
+
+    def after_update(self, updates: int, previous_frame: int, frame: int) -> None:
+        if updates % self.every == 0:
+            self.step()
+
+    def step(self) -> None:
+        torch._foreach_lerp_(self._weights[0], self._weights[1], self.tau)
+        _copy(self._buffers)
+
+
 def _copy(pairs: list[tuple[Tensor, Tensor]]) -> None:
     if pairs:
         torch._foreach_copy_(*zip(*pairs, strict=True))

@@ -32,7 +32,9 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         partial.replace(path)
     except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
-        raise TrainingError(f"Cannot write {path}: {error.__context__ or error}. Check the disk's free space.") from error
+        raise TrainingError(
+            f"Cannot write {path}: {error.__context__ or error}. Check the disk's free space."
+        ) from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -83,5 +85,7 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
             f"'{path}' is damaged, or is not a lit_drl checkpoint. Copy it again, or use the run's other checkpoint."
         ) from error
     if version > FORMAT_VERSION:
-        raise UsageError(f"'{path}' has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lit_drl.")
+        raise UsageError(
+            f"'{path}' has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lit_drl."
+        )
     return checkpoint

@@ -52,7 +52,9 @@ class Evaluation:
             in_range("evaluation.target_return", self.target_return, -math.inf)
 
 
-def evaluation_envs(recipe: EnvRecipe, episodes: int, most: int = MOST_ENVS, num_workers: int = 0) -> EnvBatch:
+def evaluation_envs(
+    recipe: EnvRecipe, episodes: int, most: int = MOST_ENVS, num_workers: int = 0
+) -> EnvBatch:
     """As few envs as play `episodes` in the fewest rounds."""
     rounds = math.ceil(episodes / most)
     return recipe.make_batch(math.ceil(episodes / rounds), torch.get_num_threads(), num_workers)
@@ -110,7 +112,13 @@ class Evaluate(Callback):
                 self._envs = evaluation_envs(recipe, settings.episodes, num_workers=self.data.num_workers)
         self._policy.frames = self._evaluated_at = algorithm.frames
         scores = self.latest = seeded_play(
-            self._policy, self._envs, recipe, settings.episodes, settings.seed, settings.stochastic, device=algorithm.device
+            self._policy,
+            self._envs,
+            recipe,
+            settings.episodes,
+            settings.seed,
+            settings.stochastic,
+            device=algorithm.device,
         )
         algorithm.log_by_frame({"eval/return": scores.mean_return, "eval/return_std": scores.std_return})
         if self.best is None or scores.mean_return >= self.best.mean_return:

@@ -31,7 +31,9 @@ class FrameProgress(ProgressBar):
         self._started = self._shown = time.monotonic()
         self._first_frame = pl_module.frames
         if self._enabled and sys.stderr.isatty():
-            self._bar = tqdm(total=self.total_frames, bar_format="{percentage:3.0f}%|{bar}| {desc}", dynamic_ncols=True)
+            self._bar = tqdm(
+                total=self.total_frames, bar_format="{percentage:3.0f}%|{bar}| {desc}", dynamic_ncols=True
+            )
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         if time.monotonic() - self._shown >= (LINE_SECONDS if self._bar is None else BAR_SECONDS):
@@ -58,7 +60,10 @@ class FrameProgress(ProgressBar):
         if self.evaluate and self.evaluate.latest:
             parts.append(f"eval {self.evaluate.latest.mean_return:.4g}")
         left = tqdm.format_interval(max(self.total_frames - algorithm.frames, 0) / rate)
-        parts += [f"{rate:,.0f} frames/s", f"took {tqdm.format_interval(elapsed)}" if finished else f"{left} left"]
+        parts += [
+            f"{rate:,.0f} frames/s",
+            f"took {tqdm.format_interval(elapsed)}" if finished else f"{left} left",
+        ]
         if self._bar is not None:
             self._bar.n = min(algorithm.frames, self.total_frames)
             self._bar.set_description_str(" | ".join(parts))

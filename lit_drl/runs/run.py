@@ -26,9 +26,6 @@ from lit_drl.runs.tracking import Tracker
 
 log = logging.getLogger(__name__)
 
-# Below this many multiplications per minibatch, a second thread costs more than it saves.
-WORK_FOR_THREADS = 10_000_000
-
 
 def train(
     model: Algorithm,
@@ -68,7 +65,8 @@ class Run:
         self.trainer_settings = dict(trainer_settings)
         with _threads(1):
             data.connect(model)
-        self.threads = self._suitable_threads() if threads is None else whole("threads", threads)
+        suitable = torch.get_num_threads() if model.has_large_updates(data.plan) else 1
+        self.threads = suitable if threads is None else whole("threads", threads)
         with _quiet_libraries():
             model.check_trainer(self._trainer([], []))
         seed = os.environ.get("PL_GLOBAL_SEED")
@@ -94,7 +92,9 @@ class Run:
                 self._trainer(loggers, callbacks, folder).fit(self.model, self.data)
             except TrainingError as error:
                 kept = sorted((folder / LAST).parent.glob("*.ckpt"), key=os.path.getmtime)
-                raise TrainingError(f"{error} The last good checkpoint is {kept[-1]}." if kept else error) from error
+                raise TrainingError(
+                    f"{error} The last good checkpoint is {kept[-1]}." if kept else error
+                ) from error
         if evaluate and evaluate.best:
             log.info(f"Best evaluation: {evaluate.best.mean_return:.4g} at frame {evaluate.best.frames:,}")
         log.info(f"The run is in {folder}")
@@ -114,7 +114,9 @@ class Run:
         tracker.log_config(self.config, folder / CONFIG)
         return [tracker]
 
-    def _trainer(self, loggers: list[Tracker], callbacks: list[Callback], folder: Path | None = None) -> Trainer:
+    def _trainer(
+        self, loggers: list[Tracker], callbacks: list[Callback], folder: Path | None = None
+    ) -> Trainer:
         given = self.trainer_settings
         defaults = {
             "devices": 1,
@@ -131,10 +133,6 @@ class Run:
             return Trainer(**defaults | given | joined)
         except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
             raise UsageError(f"The trainer's settings do not work here: {error}") from error
-
-    def _suitable_threads(self) -> int:
-        work = self.data.plan.batch_size * sum(parameter.numel() for parameter in self.model.actor.parameters())
-        return torch.get_num_threads() if self.model.spaces.has_images or work >= WORK_FOR_THREADS else 1
 
 
 def _listed(value: Any) -> list[Any]:
@@ -166,8 +164,6 @@ def _quiet_libraries() -> Iterator[None]:
         for logger, level in levels.items():
             logger.setLevel(level)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r".*module\(s\) in eval mode")
-            warnings.filterwarnings("ignore", r".*LeafSpec")
             warnings.filterwarnings("ignore", r"The number of training batches")
             yield
     finally:

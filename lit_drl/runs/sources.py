@@ -78,12 +78,16 @@ def load_algorithm(checkpoint: dict[str, Any], trust: bool, torso: nn.Module | N
         )
     with torch.random.fork_rng([]):  # initial weights are drawn, and then replaced
         torso = rebuild(torso_recipe, nn.Module, trust) if torso is None else torso
-        algorithm = rebuild(stored["algorithm"], Algorithm, trust, torso=torso, optimizer=None, optimizer_kwargs={})
+        algorithm = rebuild(
+            stored["algorithm"], Algorithm, trust, torso=torso, optimizer=None, optimizer_kwargs={}
+        )
         algorithm.build(Spaces.rebuild(stored["spaces"]))
     try:
         algorithm.load_state_dict(checkpoint["state_dict"])
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
-        raise UsageError(f"The stored weights do not fit the network ({detail}). Use the torso it was trained with.") from error
+        raise UsageError(
+            f"The stored weights do not fit the network ({detail}). Use the torso it was trained with."
+        ) from error
     algorithm.on_load_checkpoint(checkpoint)
     return algorithm

@@ -32,7 +32,10 @@ class Tracker(MLFlowLogger):
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the queue retries
         uri, artifacts = os.environ.get("MLFLOW_TRACKING_URI"), None
         if not uri:
-            uri, artifacts = f"sqlite:///{Path('mlflow.db').resolve()}", Path("mlartifacts").resolve().as_uri()
+            uri, artifacts = (
+                f"sqlite:///{Path('mlflow.db').resolve()}",
+                Path("mlartifacts").resolve().as_uri(),
+            )
         self._queue: deque[tuple[str, float, int, int]] = deque()
         self._finished = threading.Event()
         self._sender = threading.Thread(target=self._send_until_finished, daemon=True)
@@ -66,7 +69,9 @@ class Tracker(MLFlowLogger):
         try:
             super().finalize(status)
         except Exception as error:
-            log.warning(f"MLflow could not close the run, and misses {len(self._queue)} values ({_brief(error)}).")
+            log.warning(
+                f"MLflow could not close the run, and misses {len(self._queue)} values ({_brief(error)})."
+            )
 
     def _send_until_finished(self) -> None:
         while not self._finished.wait(FLUSH_SECONDS):

@@ -1,0 +1,19 @@
+# Speed benchmark: PPO, two 64-64 tanh networks, 4 epochs of 256 over 8 × 128 frames
+model:
+  class_path: PPO
+  init_args:
+    hidden: [64, 64]
+    activation: tanh
+    learning_rate: 3e-4
+    entropy_weight: 0
+    normalize_observations: false
+    normalize_rewards: false
+data:
+  env: CartPole-v1
+  total_frames: 122_880
+  num_envs: 8
+  rollout_steps: 128
+  epochs: 4
+  batch_size: 256
+evaluation:
+  episodes: 0

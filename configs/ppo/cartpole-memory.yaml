@@ -1,0 +1,19 @@
+# Recurrent PPO balances CartPole without seeing velocities
+# With `--model.core null` the same settings fail.
+model:
+  class_path: PPO
+  init_args:
+    core: gru
+    hidden: [64]
+    sequence_length: 8
+    gamma: 0.98
+    entropy_weight: 0
+    learning_rate: {start: 2e-3, end: 0}
+data:
+  env: lit_drl/CartPoleNoVelocity-v0
+  total_frames: 300_000
+  epochs: 5
+evaluation:
+  every: 10_000
+  episodes: 32
+  target_return: 500

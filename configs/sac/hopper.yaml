@@ -1,0 +1,11 @@
+# SAC on Hopper-v5 (needs the mujoco extra)
+model:
+  class_path: SAC
+  init_args:
+    learning_rate: 3e-4
+data:
+  env: Hopper-v5
+  total_frames: 1e6
+  learning_starts: 5_000
+evaluation:
+  every: 10_000

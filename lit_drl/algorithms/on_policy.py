@@ -1,0 +1,222 @@
+"""What the on-policy algorithms share: the network, and turning a rollout into advantages."""
+
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from tensordict import TensorDict
+
+from lit_drl.acting.actors import Sampling
+from lit_drl.algorithms.base import Algorithm, Objective
+from lit_drl.contracts import (
+    ACTION,
+    ADVANTAGE,
+    DONE,
+    IS_INIT,
+    LOG_PROB,
+    MEMORY,
+    REWARD,
+    STEP_COUNT,
+    TERMINATED,
+    TRUNCATED,
+    VALUE,
+    VALUE_TARGET,
+    Key,
+    Tensors,
+    next_key,
+)
+from lit_drl.errors import in_range, one_of, positive, whole
+from lit_drl.networks.policy_value import Body, PolicyValueNetwork
+from lit_drl.networks.recurrent import Core, CoreKind
+from lit_drl.objectives.policy_gradient import PolicyGradientLoss, ValueLoss
+from lit_drl.objectives.returns import generalized_advantages
+from lit_drl.rewards.scaling import RewardScaler
+from lit_drl.schedules import Schedule, checked
+
+
+class OnPolicy(Algorithm):
+    """Learns a stochastic policy and a state value from its latest rollout.
+
+    Args:
+        entropy_weight: The weight of the policy's entropy in the objective: a number or a schedule.
+        normalize_rewards: Divide rewards by the running spread of their discounted sum.
+        initial_std: The first spread of continuous actions, as a share of their half-range.
+    """
+
+    action_spaces = (Discrete, MultiDiscrete, MultiBinary, Box)
+    gae_lambda: Any
+    shared_body: bool | None = False
+
+    def __init__(
+        self,
+        *,
+        entropy_weight: Schedule | None = None,
+        normalize_rewards: bool | None = None,
+        initial_std: float = 0.6,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        self.entropy_weight = checked("entropy_weight", entropy_weight)
+        self.normalize_rewards = normalize_rewards
+        self.initial_std = positive("initial_std", initial_std)
+
+    def defaults(self) -> dict[str, Any]:
+        images = self.spaces.has_images
+        return {
+            "hidden": [512] if images else [64, 64],
+            "activation": "relu" if images else "tanh",
+            "normalize_observations": True,
+            "normalize_rewards": True,
+            "entropy_weight": 0.01 if self.spaces.choices else 0.0,
+        }
+
+    def build_networks(self) -> None:
+        network = PolicyValueNetwork(self.make_body, self.spaces, bool(self.shared_body), self.initial_std)
+        self.actor: Sampling = Sampling(network)
+        self.reward_scaler = RewardScaler(self.gamma) if self.normalize_rewards else None
+
+    def make_body(self) -> Body:
+        encoder = self.make_encoder()
+        dense = self.make_dense(encoder.features)
+        return Body(encoder, dense, self.make_core(dense.features))
+
+    def make_core(self, inputs: int) -> Core | None:
+        return None
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._value = self.engine.behaviour(lambda inputs: {VALUE: self.actor.network.value(inputs)})
+
+    def estimates(self, rollout: TensorDict) -> Tensors:
+        """What the losses read, each of shape [steps, envs, ...]."""
+        rewards, values = rollout[REWARD], rollout[VALUE].numpy()
+        if self.reward_scaler:
+            rewards = self.reward_scaler(rewards, rollout[IS_INIT])
+        flags = rollout[TERMINATED].numpy(), rollout[DONE].numpy()
+        next_values = self._next_values(rollout)
+        advantages = generalized_advantages(
+            rewards.numpy(), values, next_values, *flags, self.gamma, self.gae_lambda
+        )
+        samples = {key: rollout[key] for key in (*self._input_keys(), ACTION, LOG_PROB)}
+        samples[ADVANTAGE] = torch.from_numpy(advantages)
+        samples[VALUE_TARGET] = torch.from_numpy(advantages + values)
+        return samples
+
+    def _input_keys(self) -> list[Key]:
+        return [*self.spaces.layout, *([MEMORY] if self.memory_size else [])]
+
+    def _next_values(self, rollout: TensorDict) -> np.ndarray:
+        """V(s'). It is the next step's V(s), except where an episode or the rollout was cut off."""
+        next_values = np.roll(rollout[VALUE].numpy(), -1, axis=0)
+        cut_off = rollout[TRUNCATED].numpy().copy()
+        cut_off[-1] = True
+        reached = {key: rollout[next_key(key)].numpy() for key in self._input_keys()}
+        for step in cut_off.any(1).nonzero()[0]:
+            values = self._value({key: array[step] for key, array in reached.items()})[VALUE]
+            next_values[step] = np.where(cut_off[step], values, next_values[step])
+        return next_values
+
+
+def flattened(samples: Tensors) -> TensorDict:
+    """[steps, envs] as one batch."""
+    flat = {key: values.flatten(0, 1) for key, values in samples.items()}
+    return TensorDict(flat, [len(flat[ACTION])])
+
+
+def standardized(values: torch.Tensor) -> torch.Tensor:
+    return (values - values.mean()) / (values.std(correction=0) + 1e-8)
+
+
+class SeparateCritic(OnPolicy):
+    """Policy and value are two networks, each with its own step size.
+
+    Args:
+        value_learning_rate: The learning rate of the value network: a number or a schedule.
+    """
+
+    def __init__(self, *, value_learning_rate: Schedule | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.value_learning_rate = checked("value_learning_rate", value_learning_rate)
+
+    def build_networks(self) -> None:
+        super().build_networks()
+        self.policy_loss = PolicyGradientLoss(self.actor.network, self.entropy_weight, value_weight=0)
+        self.value_loss = ValueLoss(self.actor.network.value)
+
+    def objectives(self) -> list[Objective]:
+        network = self.actor.network
+        return [
+            Objective(
+                "critic", self.value_loss, network.value_parameters(), learning_rate=self.value_learning_rate
+            ),
+            Objective("actor", self.policy_loss, network.policy_parameters()),
+        ]
+
+    def discounted_estimates(self, rollout: TensorDict) -> Tensors:
+        """`estimates`, with the advantage of an episode's step t weighted by γᵗ."""
+        samples = self.estimates(rollout)
+        return samples | {ADVANTAGE: samples[ADVANTAGE] * self.gamma ** rollout[STEP_COUNT]}
+
+
+class JointCritic(OnPolicy):
+    """Policy and value descend one loss, and may share layers and have a memory.
+
+    Args:
+        gae_lambda: The λ of the advantage estimate, from 0 for one step to 1 for the whole rollout.
+        value_weight: The weight of the value's squared error in the loss.
+        shared_body: Policy and value share all but their output layers. Default: only for images.
+        core: A recurrent layer after the dense ones, for envs that need memory.
+        core_size: The width of that layer.
+        sequence_length: The most steps that gradients flow back through the core. The largest divisor of
+            data.rollout_steps up to this is used.
+    """
+
+    def __init__(
+        self,
+        *,
+        gae_lambda: float | None = None,
+        value_weight: float = 0.5,
+        shared_body: bool | None = None,
+        core: CoreKind | None = None,
+        core_size: int = 64,
+        sequence_length: int = 16,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        self.gae_lambda = None if gae_lambda is None else in_range("gae_lambda", gae_lambda, 0, 1)
+        self.value_weight, self.shared_body = positive("value_weight", value_weight), shared_body
+        self.core = core and one_of("core", core, get_args(CoreKind))
+        self.core_size, self.sequence_length = (
+            whole("core_size", core_size),
+            whole("sequence_length", sequence_length),
+        )
+
+    def defaults(self) -> dict[str, Any]:
+        return super().defaults() | {"shared_body": self.spaces.has_images, "max_grad_norm": 0.5}
+
+    def make_core(self, inputs: int) -> Core | None:
+        return Core(self.core, inputs, self.core_size) if self.core else None
+
+    def make_loss(self) -> PolicyGradientLoss:
+        return PolicyGradientLoss(self.actor.network, self.entropy_weight, self.value_weight)
+
+    def build_networks(self) -> None:
+        super().build_networks()
+        self.loss = self.make_loss()
+
+    def objectives(self) -> list[Objective]:
+        return [Objective("train", self.loss, self.actor.parameters())]
+
+    def prepare(self, rollout: TensorDict) -> TensorDict:
+        """Single steps or, with a core, sequences that start from the memory recorded while acting."""
+        samples = self.estimates(rollout)
+        if not self.core:
+            return flattened(samples)
+        steps = len(rollout)
+        length = max(n for n in range(1, min(self.sequence_length, steps) + 1) if steps % n == 0)
+        sequences = {
+            key: values.transpose(0, 1).reshape(-1, length, *values.shape[2:]).contiguous()
+            for key, values in (samples | {IS_INIT: rollout[IS_INIT]}).items()
+        }
+        return TensorDict(sequences, sequences[IS_INIT].shape)

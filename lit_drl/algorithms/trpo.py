@@ -1,0 +1,82 @@
+"""Trust region policy optimisation (Schulman et al., 2015)."""
+
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_drl.algorithms.base import Objective
+from lit_drl.algorithms.on_policy import OnPolicy, flattened, standardized
+from lit_drl.contracts import ACTION, ADVANTAGE, LOG_PROB, VALUE_TARGET, RolloutPlan
+from lit_drl.errors import in_range, positive, whole
+from lit_drl.objectives.policy_gradient import ValueLoss
+from lit_drl.objectives.trust_region import trust_region_step
+from lit_drl.schedules import Scheduled
+
+
+class TRPO(OnPolicy):
+    """One natural-gradient step per rollout: maximise E[ρA] while the mean KL(π_old ‖ π) stays in bounds.
+
+    This is the single-path form. Departure: advantages come from GAE and are standardised. The learning
+    rate, data.batch_size and data.epochs apply to the value network alone.
+
+    Args:
+        max_kl: The bound on the mean KL divergence of each step.
+        gae_lambda: The λ of the advantage estimate.
+        cg_iterations: Iterations of the conjugate gradient method.
+        cg_damping: Added to the diagonal of the Fisher matrix.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_kl: float = 0.01,
+        gae_lambda: float = 0.95,
+        cg_iterations: int = 10,
+        cg_damping: float = 0.1,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        self.max_kl, self.gae_lambda = positive("max_kl", max_kl), in_range("gae_lambda", gae_lambda, 0, 1)
+        self.cg_iterations, self.cg_damping = (
+            whole("cg_iterations", cg_iterations),
+            positive("cg_damping", cg_damping),
+        )
+
+    def defaults(self) -> dict[str, Any]:
+        return super().defaults() | {"learning_rate": 1e-3, "entropy_weight": 0.0}
+
+    def data_plan(self, total_frames: int) -> RolloutPlan:
+        return RolloutPlan(num_envs=8, rollout_steps=128, batch_size=128, epochs=5)
+
+    def build_networks(self) -> None:
+        super().build_networks()
+        self.value_loss = ValueLoss(self.actor.network.value)
+        self.entropy_bonus = Scheduled("entropy_weight", self.entropy_weight)
+
+    def objectives(self) -> list[Objective]:
+        return [Objective("critic", self.value_loss, self.actor.network.value_parameters())]
+
+    def prepare(self, rollout: TensorDict) -> TensorDict:
+        """Takes the policy's step, which needs the whole rollout. The minibatches then fit the value."""
+        samples = flattened(self.estimates(rollout))
+        self.improve_policy(samples.to(self.device))
+        return samples.select(*self.spaces.layout, VALUE_TARGET)
+
+    def improve_policy(self, samples: TensorDict) -> None:
+        network, advantage = self.actor.network, standardized(samples[ADVANTAGE])
+        with torch.no_grad(), self.engine.autocast():
+            old_policy = network.policy(samples)
+
+        def measure() -> tuple[Tensor, Tensor]:
+            with self.engine.autocast():
+                policy = network.policy(samples)
+            ratio = (policy.log_prob(samples[ACTION]) - samples[LOG_PROB]).exp()
+            objective = ratio * advantage + self.entropy_bonus.value * policy.entropy()
+            return objective.mean(), old_policy.divergence(policy).mean()  # type: ignore[arg-type]
+
+        parameters = [parameter for parameter in network.policy_parameters() if parameter.requires_grad]
+        results = trust_region_step(parameters, measure, self.max_kl, self.cg_iterations, self.cg_damping)
+        for name, value in results.items():
+            self.record(f"actor/{name}", [value])

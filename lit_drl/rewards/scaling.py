@@ -1,0 +1,27 @@
+"""Reward normalisation."""
+
+import torch
+from torch import Tensor
+
+from lit_drl.networks.normalizers import RunningMoments
+from lit_drl.objectives.returns import discounted_sums
+
+
+class RewardScaler(RunningMoments):
+    """Divides rewards by the spread of their running discounted sum, which keeps value targets near 1."""
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__(())
+        self.gamma = gamma
+        self._carried = torch.zeros(1)  # each env's discounted sum so far
+
+    def forward(self, rewards: Tensor, starts: Tensor) -> Tensor:
+        """Takes in and scales the rewards of a rollout, [steps, envs]; `starts` marks first steps."""
+        carry = self.gamma * ~starts
+        terms = rewards.clone()
+        if not starts[0].all():
+            terms[0] += carry[0] * self._carried
+        sums = discounted_sums(terms.flip(0), carry.flip(0))  # flipped, as these sums run forwards in time
+        self._carried = sums[0]
+        self.update(sums.flatten().to(self.mean.device))
+        return (rewards / (self.variance.cpu() + 1e-8).sqrt()).clamp(-10, 10)
