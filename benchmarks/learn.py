@@ -44,9 +44,7 @@ def run_once(task, seed, threads):
     with tempfile.TemporaryDirectory() as folder:
 
         def lit_drl(*words):
-            done = subprocess.run(
-                [LIT_DRL, *words], cwd=folder, capture_output=True, text=True, env=environment()
-            )
+            done = subprocess.run([LIT_DRL, *words], cwd=folder, capture_output=True, text=True, env=environment())
             if done.returncode:
                 raise SystemExit(f"{task} failed:\n{done.stderr}")
             return done.stdout
@@ -71,22 +69,16 @@ def write_table(results):
     ]
     for task, entry in results.items():
         runs = entry["runs"]
-        score, frames, seconds = (
-            statistics.median(run[key] for run in runs) for key in ("score", "frames", "seconds")
-        )
+        score, frames, seconds = (statistics.median(run[key] for run in runs) for key in ("score", "frames", "seconds"))
         each = ", ".join(f"{run['score']:g}" for run in runs)
         config, *flags = task.split()
-        same_task = config in published and not any(
-            flag.startswith(("--data.env", "--model")) for flag in flags
-        )
+        same_task = config in published and not any(flag.startswith(("--data.env", "--model")) for flag in flags)
         reference = "{:g} at {:,} frames ({})".format(*published[config]) if same_task else ""
         lines.append(
             f"| `{task}` | {score:g} | {each} | {frames:,.0f} | {seconds:.0f} | {entry['threads']} | {reference} |"
         )
     run_configs = {task.split()[0] for task in results}
-    not_run = [
-        f"`{name}`" for name in bundled_names() if name not in run_configs and not name.startswith("bench/")
-    ]
+    not_run = [f"`{name}`" for name in bundled_names() if name not in run_configs and not name.startswith("bench/")]
     lines += ["", f"Not run to the end, so no score is claimed: {', '.join(not_run)}."] if not_run else []
     lines += ["", "![Evaluation return by frame, one line per seed](curves.png)", ""]
     (DOCS / "results.md").write_text("\n".join(lines))
@@ -122,18 +114,14 @@ def record(task, entry):
         )
         file.truncate(0)
         file.write(
-            "{\n"
-            + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in results.items())
-            + "\n}\n"
+            "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in results.items()) + "\n}\n"
         )
         write_table(results)
         plot_curves(results)
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=QUICK)
     parser.add_argument("--seeds", type=int, default=3, help="seeds 1 to this are run")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once")
@@ -142,8 +130,7 @@ def main():
     with ThreadPoolExecutor(options.jobs) as pool:
         seeds = range(1, options.seeds + 1)
         pending = {
-            task: [pool.submit(run_once, task, seed, options.threads) for seed in seeds]
-            for task in options.tasks
+            task: [pool.submit(run_once, task, seed, options.threads) for seed in seeds] for task in options.tasks
         }
         try:
             for task, runs in pending.items():

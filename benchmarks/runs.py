@@ -13,11 +13,7 @@ LIT_DRL = Path(sys.executable).with_name("lit-drl")
 
 def environment():
     """For a command that tracks to its own folder, and picks its own OpenMP settings."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("MLFLOW_TRACKING_URI", "GOMP_SPINCOUNT")
-    }
+    return {name: value for name, value in os.environ.items() if name not in ("MLFLOW_TRACKING_URI", "GOMP_SPINCOUNT")}
 
 
 def metric_history(folder, name):

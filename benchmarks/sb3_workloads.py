@@ -53,9 +53,7 @@ def make_model(name):
         case "ppo-cartpole":
             return PPO("MlpPolicy", make_vec_env("CartPole-v1", 8), **PPO_BATCHES)
         case "ppo-pong":
-            return PPO(
-                "CnnPolicy", pong(), learning_rate=2.5e-4, clip_range=0.1, ent_coef=0.01, **PPO_BATCHES
-            )
+            return PPO("CnnPolicy", pong(), learning_rate=2.5e-4, clip_range=0.1, ent_coef=0.01, **PPO_BATCHES)
         case "sac-cheetah":
             return SAC("MlpPolicy", "HalfCheetah-v5", buffer_size=10_000, learning_starts=256, batch_size=256)
     raise SystemExit(f"There is no workload {name}.")

@@ -57,9 +57,7 @@ def time_peer(name, threads, python):
     frames = read_config(f"bench/{name}")["data"]["total_frames"]
     script = Path(__file__).with_name("sb3_workloads.py")
     with tempfile.TemporaryDirectory() as folder:
-        output, seconds, megabytes = measure(
-            [python.absolute(), script, name, str(frames), str(threads)], folder
-        )
+        output, seconds, megabytes = measure([python.absolute(), script, name, str(frames), str(threads)], folder)
     return Timing(steady_rate(json.loads(output)), seconds, megabytes, threads)
 
 
@@ -68,9 +66,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=workloads, help=f"any of {workloads}")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python with Stable-Baselines3")
-    parser.add_argument(
-        "--threads", type=int, nargs="+", default=sorted({1, os.cpu_count()}), help="counts to try"
-    )
+    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, os.cpu_count()}), help="counts to try")
     options = parser.parse_args()
 
     import torch
@@ -83,9 +79,7 @@ def main():
     else:
         print("This CPU has no bf16 instructions, so bf16 is not timed.", file=sys.stderr)
 
-    print(
-        f"{hardware()}\n\n| Workload | Library | Threads | Frames/s | Ratio | Command (s) | Peak memory (MB) |"
-    )
+    print(f"{hardware()}\n\n| Workload | Library | Threads | Frames/s | Ratio | Command (s) | Peak memory (MB) |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for name in options.workloads:
         peer = max(time_peer(name, threads, options.peer_python) for threads in options.threads)

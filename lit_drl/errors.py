@@ -23,9 +23,7 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(purpose: str, extra: str) -> UsageError:
-    return UsageError(
-        f"{purpose} needs the '{extra}' extra. In your lit_drl checkout, run: pip install '.[{extra}]'"
-    )
+    return UsageError(f"{purpose} needs the '{extra}' extra. In your lit_drl checkout, run: pip install '.[{extra}]'")
 
 
 def in_range(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:

@@ -26,6 +26,7 @@ class Linear:
     fraction: float = 1.0
 
     def __post_init__(self) -> None:
+        self.start, self.end = (in_range("A schedule's value", value) for value in (self.start, self.end))
         self.fraction = positive("A schedule's fraction", self.fraction, 1)
         if self.frames is not None:
             self.frames = whole("A schedule's frames", self.frames)
@@ -42,8 +43,8 @@ def checked(name: str, schedule: Schedule | None, high: float = float("inf")) ->
         schedule = Linear(**schedule)
     if not isinstance(schedule, Linear):
         return in_range(name, schedule, 0, high)
-    start, end = (in_range(name, value, 0, high) for value in (schedule.start, schedule.end))
-    return Linear(start, end, schedule.frames, schedule.fraction)
+    in_range(name, max(schedule.start, schedule.end), 0, high)
+    return schedule
 
 
 def value_at(schedule: Schedule, frames: int, total_frames: int) -> float:

@@ -20,9 +20,7 @@ class Policy:
         frames: How many frames it was trained on.
     """
 
-    def __init__(
-        self, spaces: Spaces, greedy: Behaviour, sample: Behaviour, memory_size: int, frames: int
-    ) -> None:
+    def __init__(self, spaces: Spaces, greedy: Behaviour, sample: Behaviour, memory_size: int, frames: int) -> None:
         self.spaces, self.frames = spaces, frames
         self._greedy, self._sample, self._memory_size = greedy, sample, memory_size
         self._memory: np.ndarray | None = None
@@ -58,9 +56,7 @@ class Policy:
         self._memory = outputs.get(next_key(MEMORY))
         return self.spaces.to_env(outputs[ACTION])
 
-    def _inputs(
-        self, observation: Any, mask: Any, batched: bool, rows: Callable[[Any], np.ndarray]
-    ) -> Arrays:
+    def _inputs(self, observation: Any, mask: Any, batched: bool, rows: Callable[[Any], np.ndarray]) -> Arrays:
         inputs = self.spaces.read(observation, batched)
         if not all(array.dtype != np.float32 or np.isfinite(array).all() for array in inputs.values()):
             raise UsageError("The observation holds NaN or infinity.")

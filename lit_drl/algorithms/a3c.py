@@ -27,9 +27,7 @@ class A3C(JointCritic):
         super().__init__(**settings)
         self.workers = whole("workers", workers)
         if self.optimizer not in (None, SharedRMSProp):
-            raise UsageError(
-                "A3C's optimizer is always its shared RMSProp. Leave optimizer unset, or use A2C."
-            )
+            raise UsageError("A3C's optimizer is always its shared RMSProp. Leave optimizer unset, or use A2C.")
         self.member: Leader | Worker = Leader(self.workers)
 
     def defaults(self) -> dict[str, Any]:

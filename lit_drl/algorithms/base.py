@@ -24,6 +24,7 @@ from lit_drl.contracts import (
     Tensors,
 )
 from lit_drl.engine.allocator import keep_freed_memory
+from lit_drl.engine.capture import CaptureMode
 from lit_drl.engine.precision import autocast, check_precision, compute_dtype
 from lit_drl.engine.runner import Engine, GradientStep, unstack
 from lit_drl.errors import TrainingError, UsageError
@@ -106,8 +107,9 @@ class Algorithm(Settings):
         return self.actor.memory_size
 
     def policy(self) -> Policy:
-        """The policy, in fp32. It shares this algorithm's weights, so it follows further training."""
-        engine = Engine(self.actor.eval(), self.device, capture=self.execution != "eager")
+        """The policy, in fp32. It shares this algorithm's weights, on the device that they are on now."""
+        capture = self.engine.mode.enabled if hasattr(self, "engine") else self.execution != "eager"
+        engine = Engine(self.actor.eval(), self.device, CaptureMode(capture))
         greedy, sample = engine.behaviour(self.actor.greedy), engine.behaviour(self.actor.sample)
         return Policy(self.spaces, greedy, sample, self.memory_size, self.frames)
 
@@ -115,9 +117,7 @@ class Algorithm(Settings):
     def trainer(self, trainer: Any) -> None:
         Settings.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer and trainer.fit_loop.max_epochs is None:
-            trainer.fit_loop.max_epochs = (
-                -1
-            )  # frames end the run; Lightning warns before any hook could say so
+            trainer.fit_loop.max_epochs = -1  # frames end the run; Lightning warns before any hook could say so
 
     def setup(self, stage: str) -> None:
         self.check_trainer(self.trainer)
@@ -131,27 +131,19 @@ class Algorithm(Settings):
         check_precision(trainer.precision)
         if trainer.world_size > 1:
             raise UsageError("Training on several devices is not supported. Set the trainer's devices to 1.")
-        if trainer.gradient_clip_val or trainer.accumulate_grad_batches != 1:
-            raise UsageError(
-                "The trainer's gradient_clip_val and accumulate_grad_batches do not apply. "
-                "Set the model's max_grad_norm, or data.batch_size."
-            )
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Also readies the engine, as Lightning calls this once the weights are on their device."""
         keep_freed_memory()
         dtype = compute_dtype(self.trainer.precision, self.device)
+        mode = CaptureMode(self.execution != "eager", self._compile_at(dtype))
         batch_dims = 2 if self.memory_size else 1  # a recurrent network learns from sequences
-        self.engine = Engine(
-            self, self.device, dtype, self.execution != "eager", self._compile_at(dtype), batch_dims
-        )
+        self.engine = Engine(self, self.device, mode, dtype, batch_dims)
         self.behaviour = self.engine.behaviour(self.actor.explore)
         self._steps = [
             (
                 goal,
-                GradientStep(
-                    self.engine, goal.loss, self.make_optimizer(goal.parameters), self.max_grad_norm
-                ),
+                GradientStep(self.engine, goal.loss, self.make_optimizer(goal.parameters), self.max_grad_norm),
             )
             for goal in self.objectives()
         ]
@@ -248,21 +240,14 @@ class Algorithm(Settings):
             self._log_statistics()
 
     def _log_statistics(self) -> None:
-        self.log_by_frame(
-            self.statistics.take(self.frames) | self._schedule_values | {"updates": self.updates}
-        )
+        self.log_by_frame(self.statistics.take(self.frames) | self._schedule_values | {"updates": self.updates})
 
     def _compile_at(self, dtype: torch.dtype) -> int | None:
         plan = self._data.plan
         calls = self._data.total_frames * (plan.updates_per_frame + 1 / plan.num_envs)
         # Inductor saves the cost of calls and of casts; large fp32 updates were slower with it.
         gains = dtype != torch.float32 or not self.has_large_updates(plan)
-        auto = (
-            self.execution == "auto"
-            and self.device.type == "cpu"
-            and gains
-            and calls >= CALLS_WORTH_COMPILING
-        )
+        auto = self.execution == "auto" and self.device.type == "cpu" and gains and calls >= CALLS_WORTH_COMPILING
         return COMPILE_AT if auto or self.execution == "compiled" else None
 
     def _diverged(self, what: str) -> TrainingError:

@@ -7,7 +7,6 @@ from gymnasium.spaces import Discrete
 from tensordict import TensorDict
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss, mse_loss
-from torchrl.objectives import LossModule
 
 from lit_drl.acting.actors import EpsilonGreedy, best_legal
 from lit_drl.algorithms.base import Algorithm, Objective
@@ -15,6 +14,7 @@ from lit_drl.contracts import ACTION, DISCOUNT, LOSS, NEXT, REWARD, ReplayPlan
 from lit_drl.errors import in_range, one_of, positive, whole
 from lit_drl.networks.layers import training
 from lit_drl.networks.q_network import QNetwork
+from lit_drl.objectives.loss import Loss
 from lit_drl.objectives.targets import PeriodicCopy, TargetUpdate, target_copy
 from lit_drl.schedules import Linear, Schedule, checked
 
@@ -23,13 +23,11 @@ def value_of(values: Tensor, actions: Tensor) -> Tensor:
     return values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
 
 
-class QLearningLoss(LossModule):
+class QLearningLoss(Loss):
     """The error of Q(s, a) against r + γᵏ Q⁻(s', a'), where a' is the best by Q⁻, or by Q if `double`."""
 
     # TorchRL's DQNLoss runs target and online networks in one mode, which breaks dropout and BatchNorm.
-    def __init__(
-        self, online: nn.Module, target: nn.Module, double: bool, huber: bool, scale: float = 1
-    ) -> None:
+    def __init__(self, online: nn.Module, target: nn.Module, double: bool, huber: bool, scale: float = 1) -> None:
         super().__init__()
         self.online, self.target, self.is_double, self.scale = online, target, double, scale
         self.distance = huber_loss if huber else mse_loss
@@ -120,9 +118,7 @@ class DQN(Algorithm):
         online = QNetwork(self.make_encoder(), self.make_dense, self.spaces.choices[0], self.dueling)
         target = target_copy(online, shared=self.preprocessor) if self.target_network else online
         self.actor = EpsilonGreedy(online, self.epsilon, self.evaluation_epsilon)
-        self.loss = QLearningLoss(
-            online, target, bool(self.double_q), self.td_loss == "huber", self.loss_scale
-        )
+        self.loss = QLearningLoss(online, target, bool(self.double_q), self.td_loss == "huber", self.loss_scale)
 
     def objectives(self) -> list[Objective]:
         return [Objective("train", self.loss, self.loss.online.parameters())]

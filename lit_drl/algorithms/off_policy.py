@@ -7,7 +7,6 @@ import torch
 from gymnasium.spaces import Box
 from tensordict import TensorDict
 from torch import Tensor, nn
-from torchrl.objectives import LossModule
 
 from lit_drl.acting.actors import GaussianNoise
 from lit_drl.algorithms.base import Algorithm, Objective
@@ -15,12 +14,13 @@ from lit_drl.contracts import ACTION, DISCOUNT, LOSS, NEXT, REWARD, ReplayPlan, 
 from lit_drl.errors import UsageError, positive, whole
 from lit_drl.networks.continuous import Critic, Critics, DeterministicPolicy
 from lit_drl.networks.layers import training
+from lit_drl.objectives.loss import Loss
 from lit_drl.objectives.targets import MovingAverage, TargetUpdate, target_copy
 from lit_drl.schedules import Schedule, checked
 from lit_drl.spaces import Spaces
 
 
-class ActorCriticLoss(LossModule):
+class ActorCriticLoss(Loss):
     """Called, it is the critics' squared error against r + γᵏ `next_value`. `actor_loss` is the policy's."""
 
     # TorchRL's losses train re-initialised copies of the critics through vmap, which is slower on a CPU.
@@ -98,9 +98,7 @@ class OffPolicy(Algorithm):
         )
 
     def make_critics(self, count: int) -> Critics:
-        return Critics(
-            Critic(self.make_encoder(), self.make_dense, self.spaces.action_size) for _ in range(count)
-        )
+        return Critics(Critic(self.make_encoder(), self.make_dense, self.spaces.action_size) for _ in range(count))
 
     def objectives(self) -> list[Objective]:
         loss = self.loss

@@ -95,9 +95,7 @@ class OnPolicy(Algorithm):
             rewards = self.reward_scaler(rewards, rollout[IS_INIT])
         flags = rollout[TERMINATED].numpy(), rollout[DONE].numpy()
         next_values = self._next_values(rollout)
-        advantages = generalized_advantages(
-            rewards.numpy(), values, next_values, *flags, self.gamma, self.gae_lambda
-        )
+        advantages = generalized_advantages(rewards.numpy(), values, next_values, *flags, self.gamma, self.gae_lambda)
         samples = {key: rollout[key] for key in (*self._input_keys(), ACTION, LOG_PROB)}
         samples[ADVANTAGE] = torch.from_numpy(advantages)
         samples[VALUE_TARGET] = torch.from_numpy(advantages + values)
@@ -147,9 +145,7 @@ class SeparateCritic(OnPolicy):
     def objectives(self) -> list[Objective]:
         network = self.actor.network
         return [
-            Objective(
-                "critic", self.value_loss, network.value_parameters(), learning_rate=self.value_learning_rate
-            ),
+            Objective("critic", self.value_loss, network.value_parameters(), learning_rate=self.value_learning_rate),
             Objective("actor", self.policy_loss, network.policy_parameters()),
         ]
 

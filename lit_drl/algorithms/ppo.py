@@ -15,9 +15,7 @@ from lit_drl.schedules import Linear, Schedule, Scheduled, checked
 class ClippedLoss(PolicyGradientLoss):
     """Maximises min(ρA, clip(ρ, 1 - ε, 1 + ε) A), where ρ = π(a|s) / π_old(a|s)."""
 
-    def __init__(
-        self, network: nn.Module, entropy_weight: Schedule, value_weight: float, clip_range: Schedule
-    ) -> None:
+    def __init__(self, network: nn.Module, entropy_weight: Schedule, value_weight: float, clip_range: Schedule) -> None:
         super().__init__(network, entropy_weight, value_weight)
         self.clip_range = Scheduled("clip_range", clip_range)
 

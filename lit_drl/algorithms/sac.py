@@ -66,9 +66,7 @@ class SAC(OffPolicy):
     ) -> None:
         super().__init__(**settings)
         self.temperature, self.learn_temperature = positive("temperature", temperature), learn_temperature
-        self.target_entropy = (
-            None if target_entropy is None else in_range("target_entropy", target_entropy, -math.inf)
-        )
+        self.target_entropy = None if target_entropy is None else in_range("target_entropy", target_entropy, -math.inf)
 
     def defaults(self) -> dict[str, Any]:
         return super().defaults() | {"target_entropy": -float(self.spaces.action_size)}
@@ -77,6 +75,4 @@ class SAC(OffPolicy):
         policy = SquashedGaussianPolicy(self.make_encoder(), self.make_dense, self.spaces.action_size)
         target_entropy = self.target_entropy if self.learn_temperature else None
         self.actor = SquashedSampling(policy)
-        self.loss = SoftLoss(
-            policy, self.make_critics(2), self.preprocessor, self.temperature, target_entropy
-        )
+        self.loss = SoftLoss(policy, self.make_critics(2), self.preprocessor, self.temperature, target_entropy)

@@ -124,15 +124,11 @@ class Settings(LightningModule, ABC):
             )
         except (TypeError, ValueError) as error:
             known = list(inspect.signature(self.optimizer).parameters)[2:]
-            raise UsageError(
-                f"Cannot make the optimizer: {error}. optimizer_kwargs takes {known}."
-            ) from error
+            raise UsageError(f"Cannot make the optimizer: {error}. optimizer_kwargs takes {known}.") from error
 
     def check_action_space(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
-            able = [
-                cls.__name__ for cls in library_algorithms() if isinstance(spaces.action, cls.action_spaces)
-            ]
+            able = [cls.__name__ for cls in library_algorithms() if isinstance(spaces.action, cls.action_spaces)]
             raise UsageError(
                 f"{type(self).__name__} cannot handle the action space {spaces.action}. Use {', '.join(able)}."
             )

@@ -14,9 +14,7 @@ from lit_drl.networks.continuous import Critics, DeterministicPolicy
 class ClippedDoubleLoss(DeterministicLoss):
     """The next value is the lower of two target critics, at a noisy copy of the target policy's action."""
 
-    def __init__(
-        self, policy: nn.Module, critics: Critics, shared: nn.Module, noise: float, limit: float
-    ) -> None:
+    def __init__(self, policy: nn.Module, critics: Critics, shared: nn.Module, noise: float, limit: float) -> None:
         super().__init__(policy, critics, shared)
         self.noise, self.limit = noise, limit
 
@@ -50,6 +48,4 @@ class TD3(Deterministic):
 
     def make_loss(self, policy: DeterministicPolicy) -> ClippedDoubleLoss:
         critics = self.make_critics(2)
-        return ClippedDoubleLoss(
-            policy, critics, self.preprocessor, self.target_noise, self.target_noise_limit
-        )
+        return ClippedDoubleLoss(policy, critics, self.preprocessor, self.target_noise, self.target_noise_limit)

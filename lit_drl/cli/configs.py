@@ -11,6 +11,7 @@ from lit_drl.errors import UsageError, suggestion
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the configs inside the package; a checkout has them beside it.
 BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+SCIENTIFIC = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
 
 
 class Loader(yaml.SafeLoader):
@@ -32,7 +33,7 @@ def _scientific(loader: Loader, node: Any) -> float:
 
 Loader.add_constructor("!scientific", _scientific)
 Loader.yaml_implicit_resolvers = {
-    first: [("!scientific", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")), *resolvers]
+    first: [("!scientific", SCIENTIFIC), *resolvers]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
 

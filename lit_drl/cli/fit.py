@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import warnings
 from typing import Any
 
 from lightning import Trainer
@@ -11,7 +10,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.cli.configs import parse_yaml
-from lit_drl.cli.parser import PROGRAM, FitParser, with_configs_read
+from lit_drl.cli.parser import PROGRAM, FitParser, prepared
 from lit_drl.data.module import RLDataModule
 from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import is_ours
@@ -41,9 +40,7 @@ class FitCLI(LightningCLI):
         parser.add_class_arguments(RLDataModule, "data")
         parser.add_class_arguments(Evaluation, "evaluation")
         unused = set(inspect.signature(Trainer).parameters) - TRAINER_SETTINGS
-        parser.add_class_arguments(
-            Trainer, "trainer", instantiate=False, fail_untyped=False, skip=set(unused)
-        )
+        parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, skip=set(unused))
         parser.set_defaults({"trainer.devices": 1})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -62,9 +59,7 @@ class FitCLI(LightningCLI):
             made.model.torso.config_recipe = torso  # how to make it again, for the checkpoint
         trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}
         self.run = Run(made.model, made.data, made.run_dir, made.evaluation, made.threads, trainer)
-        self.run.config["trainer"] = {
-            name: value for name, value in written["trainer"].items() if value is not None
-        }
+        self.run.config["trainer"] = {name: value for name, value in written["trainer"].items() if value is not None}
 
 
 def _first_cause(error: BaseException) -> UsageError:
@@ -83,7 +78,7 @@ def fit(arguments: list[str]) -> None:
         "--model.help NAME shows the settings of one."
     )
     cli = FitCLI(
-        args=with_configs_read(arguments),
+        args=prepared(arguments),
         run=False,
         seed_everything_default=0,
         auto_configure_optimizers=False,

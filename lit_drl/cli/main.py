@@ -49,9 +49,7 @@ def _run(arguments: list[str]) -> None:
 
         return fit(arguments[1:])
     if name not in commands.choices and not name.startswith("-"):
-        raise UsageError(
-            f"There is no command '{name}'.{suggestion(name, commands.choices)} See `lit-drl --help`."
-        )
+        raise UsageError(f"There is no command '{name}'.{suggestion(name, commands.choices)} See `lit-drl --help`.")
     options = parser.parse_args(arguments or [name])
     options.command(options)
 
@@ -64,9 +62,7 @@ def _add_list(parser: argparse.ArgumentParser) -> None:
 def _list(options: argparse.Namespace) -> None:
     names = bundled_names()
     width = max(map(len, names))
-    print(
-        json.dumps(names) if options.json else "\n".join(f"{name:{width}}  {summary(name)}" for name in names)
-    )
+    print(json.dumps(names) if options.json else "\n".join(f"{name:{width}}  {summary(name)}" for name in names))
 
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
@@ -77,9 +73,7 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=number, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
     add("--stochastic", action="store_true", help="sample actions, in place of taking the best")
     add("--video", metavar="FILE", help="record an episode to an .mp4 or .gif file")
-    add(
-        "--trust", action="store_true", help="let the source import the torso, env and wrappers that it names"
-    )
+    add("--trust", action="store_true", help="let the source import the torso, env and wrappers that it names")
     add("--json", action="store_true", help="print JSON: frames, returns, mean_return, std_return")
     parser.set_defaults(command=_evaluate)
 
@@ -99,11 +93,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr):  # envs print
         scores = evaluate(**settings)
     if options.json:
-        print(
-            json.dumps(
-                {name: getattr(scores, name) for name in ("frames", "returns", "mean_return", "std_return")}
-            )
-        )
+        print(json.dumps({name: getattr(scores, name) for name in ("frames", "returns", "mean_return", "std_return")}))
     else:
         print(
             f"Mean return {scores.mean_return:.5g} ± {scores.std_return:.3g} over {len(scores.returns)} episodes, "

@@ -9,7 +9,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from yaml import YAMLError, safe_dump
 
 from lit_drl.algorithms.catalogue import library_algorithms
-from lit_drl.cli.configs import parse_yaml, read_config
+from lit_drl.cli.configs import SCIENTIFIC, parse_yaml, read_config
 from lit_drl.errors import UsageError, suggestion
 from lit_drl.networks.torsos import CNN
 from lit_drl.recipes import settings_names
@@ -34,9 +34,7 @@ class FitParser(LightningArgumentParser):
         """jsonargparse reports every type that it tried, nested; this keeps the innermost finding."""
         if message.startswith('Parser key "config": ') and PROGRAM in message:
             return message.partition(": ")[2]  # explained while the config was read
-        keys = [
-            key for key in re.findall(r"(?:Parser key|Group) [\"']([\w.]+)[\"']", message) if key != "config"
-        ]
+        keys = [key for key in re.findall(r"(?:Parser key|Group) [\"']([\w.]+)[\"']", message) if key != "config"]
         setting = ".".join(keys)
         if unknown := re.search(r"(?:[Oo]ption '|unrecognized arguments: -*)([^'\s=]+)", message):
             name = ".".join([*keys, unknown[1]])
@@ -51,9 +49,7 @@ class FitParser(LightningArgumentParser):
             models = [cls.__name__ for cls in library_algorithms()]
             return f"There is no model '{name_given[1]}'.{suggestion(name_given[1], models)} Use {', '.join(models)}."
         if missing := re.search(r"No module named '.*'|module '.*' has no attribute '.*'", message):
-            return (
-                f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
-            )
+            return f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
         expected = dict.fromkeys(re.findall(r"Expected a (<class '[\w.]+'>|typing\.Literal\[.*\])", message))
         kinds = [_in_words(kind) for kind in expected if "NoneType" not in kind]
         kinds += ["a schedule, as in {start: 1e-3, end: 0}"] * ("schedules.Linear" in message)
@@ -63,12 +59,7 @@ class FitParser(LightningArgumentParser):
 
     def _nearest(self, name: str) -> str:
         parts = {"model": library_algorithms(), "model.torso": [CNN]}
-        known = [
-            f"{key}.{each}"
-            for key, classes in parts.items()
-            for cls in classes
-            for each in settings_names(cls)
-        ]
+        known = [f"{key}.{each}" for key, classes in parts.items() for cls in classes for each in settings_names(cls)]
         known += [action.dest for action in self._actions]
         if not any(path.startswith(name.partition(".")[0]) for path in known):
             name = name.partition(".")[0]
@@ -91,13 +82,17 @@ def _in_words(kind: str) -> str:
     return words.get(name, f"a {name}")
 
 
-def with_configs_read(arguments: list[str]) -> list[str]:
-    """`arguments`, with each config's name replaced by its settings, which jsonargparse takes as JSON."""
+def prepared(arguments: list[str]) -> list[str]:
+    """`arguments` as jsonargparse needs them: configs as JSON, and 1e6 as the whole number that it is."""
+    words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--") else [each])]
     result: list[str] = []
-    for argument in arguments:
-        if argument.startswith("--config="):
-            result.append("--config")
-            argument = argument.removeprefix("--config=")
-        names_config = result[-1:] in (["--config"], ["-c"])
-        result.append(json.dumps(read_config(argument), default=str) if names_config else argument)
+    for flag, word in zip(["", *words], words, strict=False):
+        if flag in ("--config", "-c"):
+            word = json.dumps(read_config(word), default=str)
+        elif SCIENTIFIC.match(word) and flag != "--run_dir":
+            word = str(parse_yaml(word))
+        if flag.startswith("--") and f"{flag}={word}" in arguments:
+            result[-1] += f"={word}"
+        else:
+            result.append(word)
     return result

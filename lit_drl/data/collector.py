@@ -122,8 +122,6 @@ class Collector(BaseCollector):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         raise NotImplementedError("Episodes in flight cannot be restored.")
 
-    def shutdown(
-        self, timeout: float | None = None, close_env: bool = True, raise_on_error: bool = True
-    ) -> None:
+    def shutdown(self, timeout: float | None = None, close_env: bool = True, raise_on_error: bool = True) -> None:
         if close_env:
             self.envs.close()

@@ -35,9 +35,7 @@ class FrameColumn:
     The first observation is kept whole, so a stack comes back with whatever padding the env gave it.
     """
 
-    def __init__(
-        self, rows: int, envs: int, shape: tuple[int, ...], dtype: type[np.generic], depth: int
-    ) -> None:
+    def __init__(self, rows: int, envs: int, shape: tuple[int, ...], dtype: type[np.generic], depth: int) -> None:
         self._shape, self._depth = shape, depth
         self._frame_size = math.prod(shape) // depth
         self._frames = np.empty((rows + depth, envs, self._frame_size), dtype)  # the oldest step looks back

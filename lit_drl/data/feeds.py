@@ -19,9 +19,7 @@ STACK_BYTES = 8_000_000
 class Feed:
     """Sized, and no DataLoader: Lightning would otherwise fetch ahead, with a policy one step stale."""
 
-    def __init__(
-        self, collector: Collector, plan: DataPlan, frames: int, total_frames: int, seed: int
-    ) -> None:
+    def __init__(self, collector: Collector, plan: DataPlan, frames: int, total_frames: int, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
         self.collector, self.plan, self.frames, self.total_frames = collector, plan, frames, total_frames
         layout = collector.envs.spaces.layout.values()
@@ -46,9 +44,7 @@ class ReplayFeed(Feed):
 
     plan: ReplayPlan
 
-    def __init__(
-        self, collector: Collector, plan: ReplayPlan, frames: int, total_frames: int, seed: int
-    ) -> None:
+    def __init__(self, collector: Collector, plan: ReplayPlan, frames: int, total_frames: int, seed: int) -> None:
         super().__init__(collector, plan, frames, total_frames, seed)
         spaces = collector.envs.spaces
         self.replay = make_replay(spaces, plan, seed)

@@ -82,9 +82,7 @@ class RLDataModule(LightningDataModule):
             "epochs": epochs,
             "replay_size": replay_size,
         }
-        self._chosen: dict[str, Any] = {
-            name: whole(name, size) for name, size in sizes.items() if size is not None
-        }
+        self._chosen: dict[str, Any] = {name: whole(name, size) for name, size in sizes.items() if size is not None}
         if learning_starts is not None:
             self._chosen["learning_starts"] = whole("learning_starts", learning_starts, 0)
         if frames_per_update is not None:
@@ -100,9 +98,7 @@ class RLDataModule(LightningDataModule):
             self.spaces = probe.spaces
             probe.close()
         if algorithm.frames >= self.total_frames:
-            raise UsageError(
-                f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on."
-            )
+            raise UsageError(f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on.")
         algorithm.build(self.spaces)
         plan = algorithm.data_plan(self.total_frames)
         unused = [name for name in self._chosen if not hasattr(plan, name)]
@@ -130,18 +126,15 @@ class RLDataModule(LightningDataModule):
 
     def train_dataloader(self) -> Feed:
         assert self.trainer
-        warnings.filterwarnings(
-            "ignore", r".*LeafSpec", module="lightning|typing_extensions"
-        )  # its own use of torch
+        # Lightning warns of its own use of torch, and of a logging interval that we do not go by.
+        warnings.filterwarnings("ignore", ".*LeafSpec|The number of training batches", module="lightning")
         return self.feed(cast(Learner, self.trainer.lightning_module))
 
     def feed(self, algorithm: Learner) -> Feed:
         """Starts the envs. Their seed comes from torch's generator, so `seed_everything` sets it."""
         self.teardown("fit")
         plan, seed = self.plan, int(torch.randint(2**20, 2**30, ()))  # above the seeds that evaluation uses
-        self._envs = self.recipe.make_batch(
-            plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys
-        )
+        self._envs = self.recipe.make_batch(plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys)
         collector = Collector(
             self._envs,
             algorithm.behaviour,
@@ -155,9 +148,7 @@ class RLDataModule(LightningDataModule):
             feed = EpisodeFeed if isinstance(plan, EpisodePlan) else RolloutFeed
             return feed(collector, plan, algorithm.frames, self.total_frames, seed)
         if algorithm.frames + plan.learning_starts >= self.total_frames:
-            log.warning(
-                "The run ends before data.learning_starts frames are collected, so nothing is learned."
-            )
+            log.warning("The run ends before data.learning_starts frames are collected, so nothing is learned.")
         return ReplayFeed(collector, self._replay_plan(plan), algorithm.frames, self.total_frames, seed)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:

@@ -79,9 +79,7 @@ class TransitionStorage(Storage):
         terminated = take(self._steps[TERMINATED], last, envs)
         batch: Arrays = {
             ACTION: take(self._steps[ACTION], first, envs),
-            REWARD: discounted_sums(
-                take(self._steps[REWARD], window, envs), np.float32(self.gamma) * goes_on
-            )[0],
+            REWARD: discounted_sums(take(self._steps[REWARD], window, envs), np.float32(self.gamma) * goes_on)[0],
             TERMINATED: terminated,
             DISCOUNT: (self.gamma ** (extra_steps + 1) * ~terminated).astype(np.float32),
         }
@@ -89,9 +87,7 @@ class TransitionStorage(Storage):
         for key, column in self._columns.items():
             batch[key] = column.before(first, envs, ages)
             batch[next_key(key)] = column.after(last, envs, ages + extra_steps)
-        return as_tensordict(
-            {key: a.reshape(index.shape + a.shape[1:]) for key, a in batch.items()}, index.shape
-        )
+        return as_tensordict({key: a.reshape(index.shape + a.shape[1:]) for key, a in batch.items()}, index.shape)
 
     def __len__(self) -> int:
         return min(self.steps_written, self.rows) * self.envs
@@ -120,9 +116,7 @@ def replay_bytes(spaces: Spaces, plan: ReplayPlan) -> int:
     """The size of a full replay, but for the first observation of each episode of images."""
     depths = _frame_depths(spaces)
     inputs = sum(
-        FrameColumn.bytes_per_step(*layout, depths[key])
-        if key in depths
-        else PlainColumn.bytes_per_step(*layout)
+        FrameColumn.bytes_per_step(*layout, depths[key]) if key in depths else PlainColumn.bytes_per_step(*layout)
         for key, layout in spaces.layout.items()
     )
     action = 8 if spaces.choices else 4 * spaces.action_size

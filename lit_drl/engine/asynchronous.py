@@ -62,10 +62,7 @@ class Leader(Member):
         self.shared = Shared(
             trainer.optimizers[0].share(),
             [buffer.clone().share_memory_() for buffer in self._buffers],
-            *(
-                torch.zeros(shape, dtype=torch.long).share_memory_()
-                for shape in (self.workers, self.workers, ())
-            ),
+            *(torch.zeros(shape, dtype=torch.long).share_memory_() for shape in (self.workers, self.workers, ())),
         )
         self.shared.frames[0], self.shared.ready[0] = pl_module.frames, 1
         job = cloudpickle.dumps(
@@ -157,9 +154,7 @@ def _work(worker: Worker, job: bytes, precision: Any, seed: int) -> None:
         Trainer(barebones=True, accelerator="cpu", devices=1, precision=precision).fit(algorithm, data)
     except Exception as error:
         readable = isinstance(error, UsageError | TrainingError)
-        worker.outbox.put(
-            error if readable else TrainingError(f"An A3C worker failed:\n{traceback.format_exc()}")
-        )
+        worker.outbox.put(error if readable else TrainingError(f"An A3C worker failed:\n{traceback.format_exc()}"))
         return
     worker.wait_while(RUNNING)  # to the leader, any earlier exit is a death
     worker.outbox.cancel_join_thread()

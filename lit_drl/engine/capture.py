@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from lit_drl.contracts import Key, Tensors
 from lit_drl.engine.graphs import Runnable, bind, compile_graph, trace
@@ -24,6 +25,19 @@ MOST_GRAPHS = 8  # one per batch shape; further shapes run eagerly
 
 class CaptureError(Exception):
     """Why a function cannot be replayed from a trace."""
+
+
+@dataclass
+class CaptureMode:
+    """Shared by the functions of one set of networks, so that a fault seen in one makes all run eagerly.
+
+    Attributes:
+        enabled: If false, they run eagerly.
+        compile_at: The call of each trace at which Inductor takes over. None for never.
+    """
+
+    enabled: bool = True
+    compile_at: int | None = None
 
 
 @dataclass
@@ -46,8 +60,7 @@ class Captured:
         owner: Holds every module that `function` uses.
         batch_dims: How many leading dimensions of the inputs are batch dimensions.
         name: What to call the function in a message.
-        enabled: If false, it always runs eagerly.
-        compile_at: The call of each trace at which Inductor takes over. None for never.
+        mode: Whether to trace, and when to compile.
     """
 
     def __init__(
@@ -56,17 +69,16 @@ class Captured:
         owner: nn.Module,
         name: str,
         batch_dims: int = 1,
-        enabled: bool = True,
-        compile_at: int | None = None,
+        mode: CaptureMode | None = None,
     ) -> None:
         self.function, self.owner, self.name, self.batch_dims = function, owner, name, batch_dims
-        self.enabled, self.compile_at = enabled, compile_at
+        self.mode = mode or CaptureMode()
         self._traces: dict[tuple[int, torch.Size], _Trace] = {}
         self._state = [*owner.parameters(), *owner.buffers()]
         self._detached = [tensor.detach() for tensor in self._state]
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        if not self.enabled:
+        if not self.mode.enabled:
             return self._eager(inputs)
         values = inputs.values()
         signature = len(inputs), next(iter(values)).shape
@@ -79,10 +91,10 @@ class Captured:
             if found.calls < 4 or found.calls % CHECK_EVERY == 0:
                 self._compare(found, inputs)
         except CaptureError as reason:
-            log.warning(f"The {self.name} runs eagerly, which is slower, because {reason}.")
-            self.enabled = False
+            log.warning(f"The networks run eagerly, which is slower, because the {self.name} {reason}.")
+            self.mode.enabled = False
             return self._eager(inputs)
-        if found.calls == self.compile_at:
+        if found.calls == self.mode.compile_at:
             self._compile(found, inputs)
         found.calls += 1
         return dict(zip(found.keys, found.run(*values), strict=True))
@@ -96,7 +108,8 @@ class Captured:
         inputs = {key: tensor.clone() for key, tensor in inputs.items()}
 
         def flat() -> list[Tensor]:
-            outputs = self._eager(inputs)
+            with _NoValuesInPython():
+                outputs = self._eager(inputs)
             keys.extend(outputs)
             return list(outputs.values())
 
@@ -106,10 +119,10 @@ class Captured:
                 graph = trace(flat, [*inputs.values(), *self._state])
             except Exception as error:
                 self._eager(inputs)  # a plain bug shows here, with its own traceback
-                raise CaptureError(f"it cannot be traced ({_first_line(error)})") from error
+                raise CaptureError(f"cannot be traced: {_first_line(error)}") from error
             after = _python_state(self.owner)
         if changed := [name for name in after if after[name] != before.get(name)]:
-            raise CaptureError(f"it changes {changed[0]}")
+            raise CaptureError(f"changes {changed[0]}")
         tensors = [*inputs.values(), *self._detached]
         with self._without_effects():
             tuned = trace(lambda: graph(*tensors), tensors, reroute=True)
@@ -121,7 +134,7 @@ class Captured:
         with self._without_effects():
             replayed = [*found.exact(*inputs.values(), *self._detached), *self.owner.buffers()]
             if len(replayed) != len(expected) or not all(map(_agree, replayed, expected)):
-                raise CaptureError("its trace gives other results than its code")
+                raise CaptureError("gives other results than its trace")
 
     def _compile(self, found: _Trace, inputs: Tensors) -> None:
         tensors = list(inputs.values())
@@ -145,6 +158,15 @@ class Captured:
         finally:
             for buffer, values in saved:
                 buffer.copy_(values)
+
+
+class _NoValuesInPython(TorchFunctionMode):
+    """The tracer cannot see these ways out of torch, and would keep what they returned as constants."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__):
+            raise CaptureError(f"it calls Tensor.{func.__name__}")
+        return func(*args, **kwargs or {})
 
 
 @contextmanager

@@ -19,9 +19,7 @@ SAME_IN_PYTHON = {
 }
 
 
-def trace(
-    function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], reroute: bool = False
-) -> GraphModule:
+def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], reroute: bool = False) -> GraphModule:
     """Runs `function` once, and returns its tensor operations as a function of `tensors`.
 
     With `reroute`, large operations take the routes of `kernels`.

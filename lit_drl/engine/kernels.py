@@ -58,16 +58,12 @@ def convolution_gradients(upstream: Tensor, inputs: Tensor, weight: Tensor, *set
     by_patches = plain and len(rows) * weight[0].numel() <= 2**23
     wanted = [settings[-1][0], not by_patches, False]  # oneDNN's own bias sum can cost more than the rest
     gradients = (
-        aten.convolution_backward(upstream, inputs, weight, *settings[:-1], wanted)
-        if any(wanted)
-        else (None,) * 3
+        aten.convolution_backward(upstream, inputs, weight, *settings[:-1], wanted) if any(wanted) else (None,) * 3
     )
     weight_gradient = gradients[1]
     if by_patches:
         outputs, channels, height, width = weight.shape
-        patches = (
-            inputs.permute(0, 2, 3, 1).unfold(1, height, 1).unfold(2, width, 1).permute(0, 1, 2, 4, 5, 3)
-        )
+        patches = inputs.permute(0, 2, 3, 1).unfold(1, height, 1).unfold(2, width, 1).permute(0, 1, 2, 4, 5, 3)
         summed = (patches.reshape(len(rows), -1).t() @ rows).t().contiguous()
         weight_gradient = summed.view(outputs, height, width, channels).permute(0, 3, 1, 2)
     return gradients[0], weight_gradient, rows.sum(0)

@@ -9,7 +9,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_drl.contracts import LOSS, WEIGHT, Arrays, Behaviour, Tensors
-from lit_drl.engine.capture import Captured
+from lit_drl.engine.capture import Captured, CaptureMode
 from lit_drl.engine.precision import autocast
 from lit_drl.engine.stepping import stepper_for
 
@@ -23,13 +23,12 @@ class Engine:
 
     owner: nn.Module
     device: torch.device
+    mode: CaptureMode
     dtype: torch.dtype = torch.float32
-    capture: bool = True
-    compile_at: int | None = None
     batch_dims: int = 1
 
     def captured(self, function: Function, name: str) -> Captured:
-        return Captured(function, self.owner, name, self.batch_dims, self.capture, self.compile_at)
+        return Captured(function, self.owner, name, self.batch_dims, self.mode)
 
     def autocast(self) -> torch.autocast:
         return autocast(self.device, self.dtype)
@@ -41,7 +40,7 @@ class Engine:
             with torch.no_grad(), self.autocast():
                 return choose(inputs)
 
-        captured, device = Captured(act, self.owner, "policy", 1, self.capture, self.compile_at), self.device
+        captured, device = Captured(act, self.owner, "policy", 1, self.mode), self.device
 
         def on_cpu(inputs: Arrays) -> Arrays:
             outputs = captured({key: torch.from_numpy(array) for key, array in inputs.items()})
@@ -78,15 +77,12 @@ class GradientStep:
             per_sample = self.loss(batch)
         weight = batch.get(WEIGHT, None)
         means = {
-            str(name): (values if weight is None else values * weight).mean()
-            for name, values in per_sample.items()
+            str(name): (values if weight is None else values * weight).mean() for name, values in per_sample.items()
         }
         gradients = list(torch.autograd.grad(means[LOSS], self.parameters, materialize_grads=True))
         for index, (gradient, parameter) in enumerate(zip(gradients, self.parameters, strict=True)):
             # Fused optimisers walk both through memory in step, and write to each gradient.
-            if gradient.stride() != parameter.stride() or any(
-                gradient is other for other in gradients[:index]
-            ):
+            if gradient.stride() != parameter.stride() or any(gradient is other for other in gradients[:index]):
                 gradients[index] = torch.empty_like(parameter).copy_(gradient)
         outputs: Tensors = {str(index): gradient for index, gradient in enumerate(gradients)}
         if self.max_grad_norm:

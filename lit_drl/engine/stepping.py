@@ -57,9 +57,7 @@ class AdamStepper(Stepper):
         for state, step in zip(states, self._steps, strict=True):
             state["step"] = step  # views of one tensor, which one call advances
         self._weights = [parameter.detach() for parameter in self.parameters]
-        first, second, steps = (
-            [state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step")
-        )
+        first, second, steps = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))
         self._moments = first, second, [], steps
         decoupled = self.optimizer.defaults["decoupled_weight_decay"]
         self._kernel: Any = torch._fused_adamw_ if decoupled else torch._fused_adam_

@@ -63,9 +63,7 @@ def is_atari(spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
     return str(spec.entry_point).startswith("ale_py") and (spec.kwargs | kwargs).get("obs_type") != "ram"
 
 
-def emulator_settings(
-    spec: EnvSpec, kwargs: dict[str, Any], atari: Atari, limit: int | None
-) -> dict[str, Any]:
+def emulator_settings(spec: EnvSpec, kwargs: dict[str, Any], atari: Atari, limit: int | None) -> dict[str, Any]:
     if unknown := set(kwargs) - set(GAME_KWARGS):
         raise UsageError(
             f"Atari from pixels does not take {sorted(unknown)} in env_kwargs, only {list(GAME_KWARGS)}. "
@@ -101,9 +99,7 @@ class AtariEnvs:
         threads: int,
         info_keys: Sequence[str] = (),
     ) -> None:
-        self.emulators = ale_py.AtariVectorEnv(
-            num_envs=num_envs, num_threads=min(threads, num_envs), **settings
-        )
+        self.emulators = ale_py.AtariVectorEnv(num_envs=num_envs, num_threads=min(threads, num_envs), **settings)
         self.num_envs, self.info_keys = num_envs, info_keys
         self._terminal_on_life_loss = atari.terminal_on_life_loss
         top, bottom = atari.crop or (0, atari.height)

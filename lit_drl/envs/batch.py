@@ -67,9 +67,7 @@ class LocalEnvs:
         terminated, truncated, life_lost = np.zeros((3, self.num_envs), np.bool_)
         reports = np.empty((self.num_envs, len(self.info_keys))) if self.info_keys else self._no_reports
         ended = []
-        for index, action in enumerate(
-            actions.tolist() if isinstance(self.spaces.action, Discrete) else actions
-        ):
+        for index, action in enumerate(actions.tolist() if isinstance(self.spaces.action, Discrete) else actions):
             observation, reward, terminal, timed_out, info = self.envs[index].step(action)
             rewards[index] = reward = _finite_reward(reward)
             if terminal or timed_out:
@@ -150,9 +148,7 @@ def _read_spaces(env: gym.Env) -> Spaces:
     mask = _find_mask(env, observation, info) if discrete else None
     spaces = Spaces(env.observation_space, env.action_space, mask is not None, _frame_stack(env))
     if mask is not None and len(mask) != sum(spaces.choices):
-        raise UsageError(
-            f"The action mask has {len(mask)} entries; {spaces.action} needs {sum(spaces.choices)}."
-        )
+        raise UsageError(f"The action mask has {len(mask)} entries; {spaces.action} needs {sum(spaces.choices)}.")
     spaces.read(observation, batched=False)
     return spaces
 

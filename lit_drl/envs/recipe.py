@@ -182,9 +182,7 @@ def _construct(name: str, function: Callable[[], gym.Env]) -> gym.Env:
         raise UsageError(f"Cannot make {name}: {error}") from error
     except (TypeError, ValueError, LookupError, AssertionError, gym.error.Error) as error:
         cause = str(error).partition(" was raised from the environment creator")[0]
-        raise UsageError(
-            f"Cannot make {name}: {type(error).__name__}: {cause}. Check its arguments."
-        ) from error
+        raise UsageError(f"Cannot make {name}: {type(error).__name__}: {cause}. Check its arguments.") from error
     if not isinstance(env, gym.Env):
         raise UsageError(f"{name} gave a {type(env).__name__}. It must give one gymnasium.Env.")
     return env

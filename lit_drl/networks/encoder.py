@@ -25,9 +25,7 @@ class OneHot(nn.Module):
         super().__init__()
         counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
         values = [int(start) + np.arange(n) for start, n in zip(np.ravel(space.start), counts, strict=True)]
-        self.register_buffer(
-            "part", torch.arange(len(counts)).repeat_interleave(torch.tensor(counts.tolist())), False
-        )
+        self.register_buffer("part", torch.arange(len(counts)).repeat_interleave(torch.tensor(counts.tolist())), False)
         self.register_buffer("value", torch.tensor(np.concatenate(values).tolist()), False)
 
     def forward(self, values: Tensor) -> Tensor:
@@ -121,9 +119,7 @@ class Encoder(nn.Module):
         example = preprocessor(TensorDict(spaces.blank_inputs(2), [2]))
         parts = list(example.values()) if isinstance(example, dict) else [example]
         if isinstance(self.torso, CNN):
-            self.torso.build(
-                {i: parts[i].shape[1:] for i, leaf in enumerate(spaces.leaves) if leaf.image_axes}
-            )
+            self.torso.build({i: parts[i].shape[1:] for i, leaf in enumerate(spaces.leaves) if leaf.image_axes})
         self.features = self._measure(example)
 
     def _measure(self, example: Observations) -> int:
@@ -140,9 +136,7 @@ class Encoder(nn.Module):
             raise UsageError(f"{problem} failed: {error}. Make it accept that input.") from error
         if not isinstance(features, Tensor) or features.dim() != 2 or len(features) != 2:
             returned = list(features.shape) if isinstance(features, Tensor) else type(features).__name__
-            raise UsageError(
-                f"{problem} returned {returned}. It must return a tensor of shape [2, features]."
-            )
+            raise UsageError(f"{problem} returned {returned}. It must return a tensor of shape [2, features].")
         return features.shape[1]
 
     def forward(self, inputs: TensorDict) -> Tensor:

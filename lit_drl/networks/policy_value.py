@@ -51,9 +51,7 @@ class CategoricalHead(nn.Module):
         # Parts are padded to one length, so that they share each operation.
         choices, options = torch.tensor(spaces.choices)[:, None], torch.arange(max(spaces.choices))
         self.register_buffer("exists", options < choices, persistent=False)
-        self.register_buffer(
-            "columns", (choices.cumsum(0) - choices + options) * self.exists, persistent=False
-        )
+        self.register_buffer("columns", (choices.cumsum(0) - choices + options) * self.exists, persistent=False)
 
     def forward(self, features: Tensor, mask: Tensor | None) -> Categorical:
         logits = self.logits(features)
@@ -87,17 +85,13 @@ class Outputs(NamedTuple):
 class PolicyValueNetwork(nn.Module):
     """π(·|s) and V(s), on one body if `shared` and else on two."""
 
-    def __init__(
-        self, make_body: Callable[[], Body], spaces: Spaces, shared: bool, initial_std: float
-    ) -> None:
+    def __init__(self, make_body: Callable[[], Body], spaces: Spaces, shared: bool, initial_std: float) -> None:
         super().__init__()
         self.body = make_body()
         self.value_body = None if shared else make_body()
         features = self.body.features
         self.policy_head = (
-            CategoricalHead(features, spaces)
-            if spaces.choices
-            else GaussianHead(features, spaces, initial_std)
+            CategoricalHead(features, spaces) if spaces.choices else GaussianHead(features, spaces, initial_std)
         )
         self.value_head = Head(features, 1)
         self.memory_size = self.body.memory_size * (1 if shared else 2)

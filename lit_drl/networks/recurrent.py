@@ -27,9 +27,7 @@ class Core(nn.Module):
             if starts is None:
                 return self._step(inputs.float(), memory)
             outputs = []
-            for step, keep in zip(
-                inputs.float().unbind(1), (~starts).float().unsqueeze(-1).unbind(1), strict=True
-            ):
+            for step, keep in zip(inputs.float().unbind(1), (~starts).float().unsqueeze(-1).unbind(1), strict=True):
                 output, memory = self._step(step, memory * keep)
                 outputs.append(output)
             return torch.stack(outputs, 1), memory

@@ -62,9 +62,7 @@ class CNN(nn.Module):
     def build(self, images: dict[int, torch.Size]) -> None:
         """Makes the layers, given the [C, H, W] of each image by its place in the observation."""
         if not images:
-            raise UsageError(
-                "The CNN torso needs an image, and this observation has none. Leave torso unset."
-            )
+            raise UsageError("The CNN torso needs an image, and this observation has none. Leave torso unset.")
         self.stacks = nn.ModuleDict({str(place): self._stack(*shape) for place, shape in images.items()})
 
     def _stack(self, inputs: int, height: int, width: int) -> nn.Module:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from tensordict import TensorDict
 from torch import Tensor, nn
-from torchrl.objectives import LossModule
 
 from lit_drl.contracts import ACTION, ADVANTAGE, LOSS, VALUE_TARGET, Tensors
+from lit_drl.objectives.loss import Loss
 from lit_drl.schedules import Schedule, Scheduled
 
 
-class PolicyGradientLoss(LossModule):
+class PolicyGradientLoss(Loss):
     """-A log π(a|s) - β H(π(·|s)) + c (V(s) - target)². A subclass may replace the first term."""
 
     # TorchRL's losses keep functional copies of the networks, and branch on values in a way that stops a capture.
@@ -37,7 +37,7 @@ class PolicyGradientLoss(LossModule):
         return TensorDict({LOSS: loss, **logged}, batch.batch_size)
 
 
-class ValueLoss(LossModule):
+class ValueLoss(Loss):
     """½ (V(s) - target)², whose gradient is -δ ∇V(s)."""
 
     def __init__(self, value: Callable[[TensorDict], Tensor]) -> None:
@@ -46,6 +46,4 @@ class ValueLoss(LossModule):
 
     def forward(self, batch: TensorDict) -> TensorDict:
         value = self.value(batch)
-        return TensorDict(
-            {LOSS: 0.5 * (value - batch[VALUE_TARGET]).square(), "value": value}, batch.batch_size
-        )
+        return TensorDict({LOSS: 0.5 * (value - batch[VALUE_TARGET]).square(), "value": value}, batch.batch_size)

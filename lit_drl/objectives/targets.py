@@ -51,9 +51,7 @@ class MovingAverage(TargetUpdate):
         self.tau, self.every = tau, every
         weights = {parameter.data_ptr() for parameter in source.parameters()}
         self._buffers = [pair for pair in self._pairs if pair[1].data_ptr() not in weights]
-        self._weights = list(
-            zip(*(pair for pair in self._pairs if pair[1].data_ptr() in weights), strict=True)
-        )
+        self._weights = list(zip(*(pair for pair in self._pairs if pair[1].data_ptr() in weights), strict=True))
 
     def after_update(self, updates: int, previous_frame: int, frame: int) -> None:
         if updates % self.every == 0:

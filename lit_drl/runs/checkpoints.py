@@ -74,18 +74,28 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
         path /= LAST
         if not path.exists():
             raise UsageError(f"'{source}' has no {LAST}. Give a run folder, or a checkpoint file.")
-    try:
+    with expecting_damage(path):
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch.load checks no CRC, and would load flipped bits
                 raise zipfile.BadZipFile
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         version = int(checkpoint[CHECKPOINT_KEY]["format_version"])
-    except Exception as error:
-        raise UsageError(
-            f"'{path}' is damaged, or is not a lit_drl checkpoint. Copy it again, or use the run's other checkpoint."
-        ) from error
     if version > FORMAT_VERSION:
         raise UsageError(
             f"'{path}' has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lit_drl."
         )
     return checkpoint
+
+
+@contextmanager
+def expecting_damage(source: str | Path) -> Iterator[None]:
+    """A broken file can fail in any way while it is taken apart."""
+    try:
+        yield
+    except (UsageError, PermissionError):
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"'{source}' is damaged, or is not a lit_drl checkpoint ({type(error).__name__}). "
+            "Copy it again, or use the run's other checkpoint."
+        ) from error

@@ -52,9 +52,7 @@ class Evaluation:
             in_range("evaluation.target_return", self.target_return, -math.inf)
 
 
-def evaluation_envs(
-    recipe: EnvRecipe, episodes: int, most: int = MOST_ENVS, num_workers: int = 0
-) -> EnvBatch:
+def evaluation_envs(recipe: EnvRecipe, episodes: int, most: int = MOST_ENVS, num_workers: int = 0) -> EnvBatch:
     """As few envs as play `episodes` in the fewest rounds."""
     rounds = math.ceil(episodes / most)
     return recipe.make_batch(math.ceil(episodes / rounds), torch.get_num_threads(), num_workers)
@@ -91,7 +89,7 @@ class Evaluate(Callback):
         self._envs: EnvBatch | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._policy, self._evaluated_at = pl_module.policy(), pl_module.frames
+        self._evaluated_at = pl_module.frames
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         due = pl_module.frames // self.every > self._evaluated_at // self.every
@@ -110,9 +108,9 @@ class Evaluate(Callback):
         if self._envs is None:
             with forked_randomness(algorithm.device):
                 self._envs = evaluation_envs(recipe, settings.episodes, num_workers=self.data.num_workers)
-        self._policy.frames = self._evaluated_at = algorithm.frames
+        self._evaluated_at = algorithm.frames
         scores = self.latest = seeded_play(
-            self._policy,
+            algorithm.policy(),
             self._envs,
             recipe,
             settings.episodes,

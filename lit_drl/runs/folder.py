@@ -21,9 +21,7 @@ def claim_folder(run_dir: str | Path | None, name: str) -> Path:
     """Makes a run's folder, which no other run has or can take. By default it is a new one under runs/."""
     if run_dir is not None:
         if not _claim(folder := Path(run_dir).expanduser()):
-            raise UsageError(
-                f"'{run_dir}' is not empty, and a run is never overwritten. Choose another run_dir."
-            )
+            raise UsageError(f"'{run_dir}' is not empty, and a run is never overwritten. Choose another run_dir.")
         return folder
     stem = re.sub(r"[^\w.]+", "-", f"{name}-{datetime.now():%Y%m%d-%H%M%S}").lower()
     folders = (Path("runs", stem if count == 1 else f"{stem}-{count}") for count in itertools.count(1))
@@ -52,7 +50,5 @@ def _claim(folder: Path) -> bool:
     except OSError as error:
         if isinstance(error, FileExistsError) and folder.is_dir():
             return False
-        raise UsageError(
-            f"Cannot make the run folder '{folder}': {error.strerror}. Choose another run_dir."
-        ) from error
+        raise UsageError(f"Cannot make the run folder '{folder}': {error.strerror}. Choose another run_dir.") from error
     return True

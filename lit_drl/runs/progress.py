@@ -31,9 +31,7 @@ class FrameProgress(ProgressBar):
         self._started = self._shown = time.monotonic()
         self._first_frame = pl_module.frames
         if self._enabled and sys.stderr.isatty():
-            self._bar = tqdm(
-                total=self.total_frames, bar_format="{percentage:3.0f}%|{bar}| {desc}", dynamic_ncols=True
-            )
+            self._bar = tqdm(total=self.total_frames, bar_format="{percentage:3.0f}%|{bar}| {desc}", dynamic_ncols=True)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         if time.monotonic() - self._shown >= (LINE_SECONDS if self._bar is None else BAR_SECONDS):

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -92,9 +91,7 @@ class Run:
                 self._trainer(loggers, callbacks, folder).fit(self.model, self.data)
             except TrainingError as error:
                 kept = sorted((folder / LAST).parent.glob("*.ckpt"), key=os.path.getmtime)
-                raise TrainingError(
-                    f"{error} The last good checkpoint is {kept[-1]}." if kept else error
-                ) from error
+                raise TrainingError(f"{error} The last good checkpoint is {kept[-1]}." if kept else error) from error
         if evaluate and evaluate.best:
             log.info(f"Best evaluation: {evaluate.best.mean_return:.4g} at frame {evaluate.best.frames:,}")
         log.info(f"The run is in {folder}")
@@ -114,9 +111,7 @@ class Run:
         tracker.log_config(self.config, folder / CONFIG)
         return [tracker]
 
-    def _trainer(
-        self, loggers: list[Tracker], callbacks: list[Callback], folder: Path | None = None
-    ) -> Trainer:
+    def _trainer(self, loggers: list[Tracker], callbacks: list[Callback], folder: Path | None = None) -> Trainer:
         given = self.trainer_settings
         defaults = {
             "devices": 1,
@@ -157,15 +152,13 @@ def _threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def _quiet_libraries() -> Iterator[None]:
-    """Hides Lightning's start-up notes, and its warnings about what a run does on purpose."""
+    """Hides Lightning's start-up notes."""
     levels = {logging.getLogger(name): logging.ERROR for name in ("lightning.pytorch", "lightning.fabric")}
     before = {logger: logger.level for logger in levels}
     try:
         for logger, level in levels.items():
             logger.setLevel(level)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"The number of training batches")
-            yield
+        yield
     finally:
         for logger, level in before.items():
             logger.setLevel(level)

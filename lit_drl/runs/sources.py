@@ -14,7 +14,7 @@ from lit_drl.contracts import CHECKPOINT_KEY
 from lit_drl.envs.recipe import EnvRecipe, EnvSource
 from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import LIVE, rebuild
-from lit_drl.runs.checkpoints import read_checkpoint
+from lit_drl.runs.checkpoints import expecting_damage, read_checkpoint
 from lit_drl.runs.evaluation import evaluation_envs, seeded_play
 from lit_drl.runs.video import record_video
 from lit_drl.spaces import Spaces
@@ -28,7 +28,9 @@ def load_policy(source: str | Path, *, trust: bool = False, torso: nn.Module | N
         trust: Allow the file to import and construct classes that are not lit_drl's, such as your torso.
         torso: An instance of the torso that it was trained with, for the weights to be loaded into a copy of.
     """
-    return load_algorithm(read_checkpoint(source), trust, torso).policy()
+    checkpoint = read_checkpoint(source)
+    with expecting_damage(source):
+        return load_algorithm(checkpoint, trust, torso).policy()
 
 
 def evaluate(
@@ -56,8 +58,9 @@ def evaluate(
     """
     episodes, seed = whole("episodes", episodes), whole("seed", seed, 0, 2**30)
     checkpoint = read_checkpoint(source)
-    recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
-    policy = load_algorithm(checkpoint, trust, torso).policy()
+    with expecting_damage(source):
+        recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
+        policy = load_algorithm(checkpoint, trust, torso).policy()
     with closing(evaluation_envs(recipe, episodes)) as envs:
         if not policy.spaces.fits(envs.spaces):
             raise UsageError(
@@ -78,9 +81,7 @@ def load_algorithm(checkpoint: dict[str, Any], trust: bool, torso: nn.Module | N
         )
     with torch.random.fork_rng([]):  # initial weights are drawn, and then replaced
         torso = rebuild(torso_recipe, nn.Module, trust) if torso is None else torso
-        algorithm = rebuild(
-            stored["algorithm"], Algorithm, trust, torso=torso, optimizer=None, optimizer_kwargs={}
-        )
+        algorithm = rebuild(stored["algorithm"], Algorithm, trust, torso=torso, optimizer=None, optimizer_kwargs={})
         algorithm.build(Spaces.rebuild(stored["spaces"]))
     try:
         algorithm.load_state_dict(checkpoint["state_dict"])

@@ -69,9 +69,7 @@ class Tracker(MLFlowLogger):
         try:
             super().finalize(status)
         except Exception as error:
-            log.warning(
-                f"MLflow could not close the run, and misses {len(self._queue)} values ({_brief(error)})."
-            )
+            log.warning(f"MLflow could not close the run, and misses {len(self._queue)} values ({_brief(error)}).")
 
     def _send_until_finished(self) -> None:
         while not self._finished.wait(FLUSH_SECONDS):

@@ -28,9 +28,7 @@ def record_video(policy: Policy, recipe: EnvRecipe, path: Path, seed: int, stoch
         if env.render_mode != "rgb_array" or env.render() is None:
             raise UsageError(f"{recipe.name} gives no picture. A video needs its render_mode='rgb_array'.")
         fps = env.metadata.get("render_fps", 30)
-        options = (
-            {"duration": 1000 / fps} if path.suffix.lower() == ".gif" else {"fps": fps, "macro_block_size": 2}
-        )
+        options = {"duration": 1000 / fps} if path.suffix.lower() == ".gif" else {"fps": fps, "macro_block_size": 2}
         path.parent.mkdir(parents=True, exist_ok=True)
         with imageio.get_writer(path, mode="I", **options) as writer:
             seeded_play(policy, envs, recipe, 1, seed, stochastic, lambda: writer.append_data(env.render()))

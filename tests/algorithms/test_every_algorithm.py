@@ -1,0 +1,211 @@
+"""What must hold for every algorithm. A new one is found by the catalogue, and so inherits these."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, MultiBinary, MultiDiscrete
+
+from lit_drl import DQN, PPO, SAC, Evaluation, Linear, TrainingError, UsageError, load_policy, train
+from lit_drl.algorithms.off_policy import OffPolicy
+from lit_drl.networks.layers import Head
+from tests.toys import (
+    EVERYTHING,
+    LOPSIDED_ACTIONS,
+    OBSERVATIONS,
+    OFFSET_ACTIONS,
+    Counter,
+    Cue,
+    Masked,
+    Torso,
+    TwoRooms,
+    extreme,
+)
+from tests.training import (
+    ALGORITHMS,
+    CONTINUOUS,
+    DISCRETE,
+    ON_POLICY,
+    Watch,
+    actions_for,
+    fit,
+    small,
+    small_data,
+    state_value,
+    weights,
+)
+
+every_algorithm = pytest.mark.parametrize("cls", ALGORITHMS)
+
+
+def cue_reward(policy, env):
+    """1 for the best policy, and 0.5 for any that ignores the observation."""
+    actions = [policy.act(extreme(env.observation_space, high)) for high in (0, 1)]
+    assert all(env.action_space.contains(action) for action in actions)
+    return np.mean([env.reward(action, high) for high, action in enumerate(actions)])
+
+
+@every_algorithm
+@pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1)])
+def test_time_limits_bootstrap_from_the_true_last_observation(cls, terminates, value):
+    settings = {"gamma": 0.9, "hidden": [], "learning_rate": Linear(0.3, 0), "max_grad_norm": 0}
+    if cls in ON_POLICY:
+        settings |= {"normalize_rewards": False, "normalize_observations": False}
+    if "value_learning_rate" in vars(cls()):
+        settings["value_learning_rate"] = settings["learning_rate"]
+    if issubclass(cls, OffPolicy):
+        settings["tau"] = 1.0
+    if cls is SAC:
+        settings |= {"temperature": 1e-6, "learn_temperature": False}
+    model = small(cls, **settings | ({"target_period": 4} if cls is DQN else {}))
+    env = partial(TwoRooms, actions_for(cls), terminates)
+    fit(model, env, 800 if terminates else 2400, num_envs=2, rollout_steps=3)
+    assert state_value(model, 1) == pytest.approx(value, abs=0.5)
+
+
+@every_algorithm
+def test_no_transition_crosses_two_episodes(cls):
+    watch = Watch()
+    fit(small(cls), partial(Counter, actions_for(cls)), 150, {"callbacks": watch})
+    steps = torch.cat([batch.rollout for batch in watch.batches])
+    assert steps["next", "terminated"].any()
+    assert steps["next", "truncated"].any()
+    assert (steps["next", "observation"] - steps["observation"] == torch.tensor([0, 1])).all()
+
+
+@pytest.mark.parametrize(
+    ("cls", "actions"),
+    [
+        *((cls, OFFSET_ACTIONS) for cls in DISCRETE),
+        *((cls, LOPSIDED_ACTIONS) for cls in CONTINUOUS),
+        *((cls, MultiDiscrete([[2, 4]], start=[[-1, 3]])) for cls in ON_POLICY),
+        *((cls, MultiBinary(2)) for cls in ON_POLICY),
+    ],
+)
+def test_learns_each_action_space_and_ships_the_same_policy(cls, actions):
+    env = Cue(actions=actions)
+    model = small(cls, **({"temperature": 0.01} if cls is SAC else {}))
+    if issubclass(cls, OffPolicy):  # a policy that outruns its critic saturates at the wrong end
+        model.learning_rate, model.critic_learning_rate = 0.001, 0.01
+    frames = 10_000 if cls.__name__ == "TRPO" else 2000
+    fit(model, partial(Cue, actions=actions), frames, num_envs=16, rollout_steps=2).save_checkpoint("model.ckpt")
+    loaded = load_policy("model.ckpt")
+    assert cue_reward(loaded, env) > 0.85
+    for observation in np.random.default_rng(0).random((5, 2, 2)):
+        np.testing.assert_array_equal(loaded.act(observation), model.policy().act(observation))
+        assert actions.contains(loaded.act(observation, stochastic=True))
+
+
+@pytest.mark.parametrize("cls", [DQN, PPO, SAC])
+def test_the_cue_is_not_solved_without_learning(cls):
+    env, models = partial(Cue, actions=actions_for(cls)), [small(cls, execution="eager") for _ in range(20)]
+    for model in models:
+        small_data(model, env, 100).connect(model)
+    assert np.mean([cue_reward(model.policy(), env()) for model in models]) < 0.7
+
+
+@pytest.mark.parametrize("cls", [DQN, PPO])
+@pytest.mark.parametrize("kind", OBSERVATIONS)
+def test_learns_from_each_kind_of_observation(cls, kind):
+    model = small(cls, learning_rate=0.003)
+    fit(model, partial(Cue, OBSERVATIONS[kind]), 640)
+    assert cue_reward(model.policy(), Cue(OBSERVATIONS[kind])) == 1
+
+
+@every_algorithm
+def test_every_parameter_moves_in_bf16_on_a_dict_of_everything(cls, real_bf16):
+    model, env = small(cls, execution="eager"), partial(Cue, EVERYTHING, actions_for(cls))
+    small_data(model, env, 64).connect(model)
+    before = {name: value.clone() for name, value in model.named_parameters() if value.requires_grad}
+    dtypes = {True: set(), False: set()}
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.register_forward_hook(lambda layer, _, out: dtypes[isinstance(layer, Head)].add(out.dtype))
+    fit(model, env, 64, {"precision": "bf16-mixed"})
+    assert dtypes == {True: {torch.float32}, False: {torch.bfloat16}}
+    assert [name for name, value in before.items() if torch.equal(value, model.get_parameter(name))] == []
+
+
+@pytest.mark.parametrize("cls", DISCRETE)
+def test_a_huge_value_never_gets_an_illegal_action_taken(cls):
+    model = small(cls)
+    small_data(model, Masked, 200).connect(model)
+    head = next(module for module in model.actor.modules() if isinstance(module, Head))
+    head.bias.data[2] = 1e6
+    fit(model, Masked, 200)  # the env raises at an illegal action
+    policy = model.policy()
+    assert policy.act([0], [1, 1, 1]) == 1
+    assert {policy.act([0], [1, 1, 0], stochastic=True) for _ in range(50)} <= {-1, 0}
+
+
+@every_algorithm
+def test_captured_training_equals_eager_training_as_the_learning_rate_falls(cls, caplog):
+    def trained(execution, end=0.0):
+        model = small(cls, execution=execution, learning_rate=Linear(0.003, end), max_grad_norm=0.3)
+        fit(model, partial(Counter, actions_for(cls)), 400, rollout_steps=3)
+        return weights(model)
+
+    eager = trained("eager")
+    np.testing.assert_allclose(trained("traced"), eager, atol=1e-6)
+    assert "eagerly" not in caplog.text
+    assert np.abs(trained("eager", end=0.003) - eager).max() > 1e-3  # what a frozen learning rate would give
+
+
+@every_algorithm
+def test_evaluating_does_not_change_training(cls):
+    def trained(evaluation):
+        torch.manual_seed(1)
+        model = small(cls, torso=Torso("dropout"), execution="eager")
+        train(
+            model,
+            small_data(model, partial(Counter, actions_for(cls)), 128),
+            evaluation=evaluation,
+            logger=False,
+        )
+        return weights(model)
+
+    evaluated = trained(Evaluation(episodes=2, every=32, stochastic=True))
+    np.testing.assert_array_equal(evaluated, trained(Evaluation(episodes=0)))
+
+
+@every_algorithm
+def test_a_nan_in_the_loss_stops_the_run(cls):
+    def poison(model):
+        for parameter in model.actor.parameters():
+            parameter.data.fill_(torch.nan)
+
+    with pytest.raises(TrainingError, match=r"diverged.*Lower the learning rate"):
+        fit(
+            small(cls, execution="eager"),
+            partial(Counter, actions_for(cls)),
+            400,
+            {"callbacks": Watch(poison)},
+        )
+
+
+@pytest.mark.parametrize("cls", [cls for cls in ALGORITHMS if cls not in ON_POLICY])
+def test_a_wrong_action_space_names_the_methods_that_can(cls):
+    wrong, able = (LOPSIDED_ACTIONS, "SAC") if cls in DISCRETE else (OFFSET_ACTIONS, "DQN")
+    with pytest.raises(UsageError, match=rf"{cls.__name__} cannot handle .* Use .*{able}.*TRPO"):
+        fit(small(cls), partial(Cue, actions=wrong), 10)
+
+
+def test_unbounded_actions_are_for_the_on_policy_methods():
+    env = partial(Counter, Box(-np.inf, np.inf, (2,)))
+    with pytest.raises(UsageError, match=r"unbounded.*PPO"):
+        fit(small(SAC), env, 10)
+    model = small(PPO)
+    fit(model, env, 64)
+    assert np.isfinite(model.policy().act([0, 0])).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cls", [cls for cls in ALGORITHMS if cls.__name__ != "A3C"])
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_learns_on_cuda(cls, precision, caplog):
+    env = partial(Cue, EVERYTHING, actions_for(cls))
+    model = small(cls, learning_rate=0.001, **({"temperature": 0.01} if cls is SAC else {}))
+    fit(model, env, 10_000, {"accelerator": "cuda", "devices": 1, "precision": precision}).save_checkpoint("a.ckpt")
+    assert cue_reward(load_policy("a.ckpt"), env()) > 0.85
+    assert "eagerly" not in caplog.text

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")  # so that a test's seed_everything is undone
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def real_bf16(monkeypatch):
+    """Computes in bf16 even where the CPU has to emulate it."""
+    monkeypatch.setattr("lit_drl.engine.precision.has_fast_bf16", lambda device: True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

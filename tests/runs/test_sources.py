@@ -1,0 +1,137 @@
+import io
+import json
+import os
+from functools import partial
+from pathlib import Path
+
+import gymnasium as gym
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+import torch
+
+from lit_drl import DQN, UsageError, evaluate, load_policy
+from tests.toys import Counter, Torso
+from tests.training import fit, small
+
+STORED = Path(__file__).parent / "format-1"
+
+
+def checkpoint(env="CartPole-v1", model=None, **data):
+    fit(model or small(DQN, execution="eager"), env, 40, **data).save_checkpoint("a.ckpt")
+    return Path("a.ckpt")
+
+
+def edited(path, edit):
+    stored = torch.load(path, weights_only=True)
+    edit(stored["lit_drl"])
+    torch.save(stored, path)
+    return path
+
+
+@pytest.mark.parametrize("name", json.loads((STORED / "actions.json").read_text()))
+def test_checkpoints_of_format_1_give_their_actions(name):
+    expected = json.loads((STORED / "actions.json").read_text())[name]
+    policy = load_policy(STORED / f"{name}.ckpt")
+    observations = np.linspace(-9, 9, 12).reshape(6, 2) * [1, -1]
+    np.testing.assert_allclose([policy.act(each) for each in observations], expected, atol=1e-3)
+
+
+def test_loading_builds_no_env_and_draws_no_random_numbers(monkeypatch):
+    path = checkpoint()
+    monkeypatch.delattr(gym, "make")
+    before = torch.get_rng_state()
+    assert load_policy(path).spaces.action == gym.spaces.Discrete(2)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def flip_a_bit(data):
+    weights = torch.load(io.BytesIO(data), weights_only=True)["state_dict"].values()
+    middle = data.index(max(weights, key=torch.numel).numpy().tobytes())
+    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-99], lambda data: b"", lambda data: b"text", flip_a_bit])
+def test_a_damaged_checkpoint_is_refused(damage):
+    path = checkpoint()
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(UsageError, match="is damaged"):
+        load_policy(path)
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda stored: stored.update(extra=MakesAFolder()), "not a lit_drl checkpoint"),
+        (lambda stored: stored.update(format_version=99), "Upgrade lit_drl"),
+        (
+            lambda stored: stored["algorithm"].update(class_path="os.mkdir", init_args={"path": "ran", "torso": None}),
+            "damaged",
+        ),
+        (lambda stored: stored["algorithm"].update(class_path="os.mkdir"), "--trust"),
+        (lambda stored: stored["algorithm"].update(class_path="lit_drl.runs.folder.Path"), "not loaded"),
+        (
+            lambda stored: stored["algorithm"]["init_args"]["torso"].update(class_path="tests.toys.Torso"),
+            "--trust",
+        ),
+        (lambda stored: stored["algorithm"]["init_args"].update(hidden=[3]), "do not fit"),
+        (lambda stored: stored["env"].update(env="tests.toys:Cue-v0"), "--trust"),
+        (lambda stored: stored["env"].update(env="os.mkdir", env_kwargs={"path": "ran"}), "--trust"),
+        (
+            lambda stored: stored["env"].update(wrappers=[{"gymnasium.wrappers.RecordVideo": {"video_folder": "ran"}}]),
+            "--trust",
+        ),
+        (lambda stored: stored.pop("spaces"), "damaged"),
+    ],
+)
+def test_a_checkpoint_runs_no_code_unasked(edit, message):
+    with pytest.raises(UsageError, match=message):
+        evaluate(edited(checkpoint(), edit))
+    assert not Path("ran").exists()
+
+
+def test_a_torso_made_in_python_is_passed_again():
+    model = small(DQN, torso=Torso(width=5))
+    path = checkpoint(model=model)
+    with pytest.raises(UsageError, match="torso=MyTorso"):
+        load_policy(path)
+    observations = np.random.default_rng(0).normal(size=(50, 4))
+    assert (
+        load_policy(path, torso=Torso(width=5)).act_batch(observations) == model.policy().act_batch(observations)
+    ).all()
+
+
+def test_the_stored_env_comes_back_with_its_wrappers_and_limit():
+    stack = partial(gym.wrappers.FrameStackObservation, stack_size=2)
+    assert evaluate(checkpoint(wrappers=[stack], max_episode_steps=3), 2).returns == [3, 3]
+
+
+def test_a_users_env_needs_their_say_so():
+    path = checkpoint(Counter)
+    with pytest.raises(UsageError, match="--trust"):
+        evaluate(path)
+    assert evaluate(path, trust=True) == evaluate(path, env="tests.toys.Counter") == evaluate(path, env=Counter)
+    with pytest.raises(UsageError, match="Choose an env that matches"):
+        evaluate(path, env="CartPole-v1")
+    with pytest.raises(UsageError, match="made from Python objects"):
+        evaluate(checkpoint(lambda: Counter()), trust=True)
+
+
+@pytest.mark.parametrize(
+    ("env", "name", "shape"), [("CartPole-v1", "a b.mp4", (400, 600)), ("ALE/Pong-v5", "a.gif", (210, 160))]
+)
+def test_a_video_shows_the_episode(env, name, shape):
+    evaluate(checkpoint(env, max_episode_steps=6), 1, video=name)
+    pictures = np.array(list(imageio.imiter(name)))
+    assert pictures.shape[1:3] == shape
+    assert 1 < len(pictures) <= 6
+
+
+def test_a_video_of_an_env_without_pictures_is_refused():
+    with pytest.raises(UsageError, match="gives no picture"):
+        evaluate(checkpoint(Counter), env=Counter, video="a.mp4")

@@ -1,0 +1,82 @@
+"""Short training runs for any algorithm."""
+
+import lightning as L
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from tensordict import TensorDict
+
+from lit_drl import A3C, DQN, RLDataModule
+from lit_drl.algorithms.catalogue import library_algorithms
+from lit_drl.algorithms.on_policy import OnPolicy
+from tests.toys import LOPSIDED_ACTIONS, OFFSET_ACTIONS
+
+ALGORITHMS = library_algorithms()
+ON_POLICY = [cls for cls in ALGORITHMS if issubclass(cls, OnPolicy)]
+DISCRETE = [cls for cls in ALGORITHMS if Discrete in cls.action_spaces]
+CONTINUOUS = [cls for cls in ALGORITHMS if Box in cls.action_spaces]
+
+
+def actions_for(cls):
+    return OFFSET_ACTIONS if cls in DISCRETE else LOPSIDED_ACTIONS
+
+
+def small(cls, **settings):
+    """An algorithm that learns a toy within a few hundred updates."""
+    special = {A3C: {"workers": 1}, DQN: {"target_period": 20}}.get(cls, {})
+    return cls(**{"hidden": [16], "learning_rate": 0.01} | special | settings)
+
+
+def small_data(model, env, frames, **settings):
+    sizes = {"num_envs": 4, "rollout_steps": 8}
+    if not isinstance(model, OnPolicy):
+        sizes |= {"batch_size": 32, "frames_per_update": 4, "learning_starts": 32}
+    return RLDataModule(env, frames, **sizes | settings)
+
+
+def fit(model, env, frames, trainer=None, **data):
+    """Trains with a stock Trainer, and returns it."""
+    L.seed_everything(0, verbose=False)
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = L.Trainer(**quiet | {"enable_model_summary": False, "accelerator": "cpu"} | (trainer or {}))
+    trainer.fit(model, small_data(model, env, frames, **data))
+    return trainer
+
+
+def state_value(model, observation):
+    inputs = TensorDict(model.spaces.read(observation, batched=False), [1])
+    with torch.no_grad():
+        if isinstance(model, OnPolicy):
+            return float(model.actor.network.value(inputs))
+        if isinstance(model, DQN):
+            return float(model.actor.q_network(inputs).max())
+        return float(model.loss.critics(inputs, model.actor.greedy(inputs)["action"])[0])
+
+
+def weights(model):
+    return np.concatenate([tensor.double().flatten().numpy() for tensor in model.state_dict().values()])
+
+
+class Watch(L.Callback):
+    """Keeps each batch of experience, and calls `after(model)` when it has been learned from."""
+
+    def __init__(self, after=lambda model: None):
+        self.batches, self.after = [], after
+
+    def on_train_batch_end(self, trainer, model, outputs, batch, index):
+        self.batches.append(batch)
+        self.after(model)
+
+
+class Metrics(L.pytorch.loggers.Logger):
+    name, version = "metrics", 0
+
+    def __init__(self):
+        self.history = {}
+
+    def log_hyperparams(self, params):
+        pass
+
+    def log_metrics(self, metrics, step=None):
+        for name, value in metrics.items():
+            self.history.setdefault(name, []).append((step, value))
