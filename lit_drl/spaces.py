@@ -75,7 +75,7 @@ class Spaces:
     def __post_init__(self) -> None:
         if not self.leaves:
             raise UsageError(f"The observation space {self.observation} holds nothing to observe.")
-        whole_box = isinstance(self.action, Box) and self.action.dtype.kind != "f"  # type: ignore[union-attr]
+        whole_box = isinstance(self.action, Box) and self.action.dtype.kind != "f"
         if not isinstance(self.action, ArraySpace) or whole_box:
             raise UsageError(
                 f"The action space {self.action} is not supported. Use a gymnasium.ActionWrapper to "

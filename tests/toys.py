@@ -45,7 +45,7 @@ def extreme(space, high):
 
 
 class Cue(gym.Env):
-    """One step. The observation is one end of its space, and the same end of the action space pays most."""
+    """One step. The observation is one end of its space, and the other end of the action space pays most."""
 
     def __init__(self, observations=OBSERVATIONS["float64"], actions=OFFSET_ACTIONS):
         self.observation_space, self.action_space = observations, actions
@@ -60,7 +60,7 @@ class Cue(gym.Env):
         return extreme(self.observation_space, 0), self.reward(action, self.high), True, False, {}
 
     def reward(self, action, high):
-        best, worst = (np.float64(extreme(self.action_space, end)) for end in (high, 1 - high))
+        best, worst = (np.float64(extreme(self.action_space, end)) for end in (1 - high, high))
         return 1 - float(np.mean((action - best) / (worst - best)))
 
 

@@ -23,7 +23,7 @@ set_dumper("lit_drl", lambda settings: safe_dump(settings, sort_keys=False))
 class FitParser(LightningArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # An abbreviation would change its meaning as settings are added.
-        super().__init__(*args, **kwargs | {"allow_abbrev": False})
+        super().__init__(*args, allow_abbrev=False, **kwargs)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # an inner parse, whose errors jsonargparse collects

@@ -28,7 +28,7 @@ from lit_drl.errors import UsageError
 from lit_drl.objectives.returns import discounted_sums
 from lit_drl.spaces import Spaces
 
-STEP_KEYS = (ACTION, REWARD, TERMINATED, DONE, STEP_COUNT)
+STEP_KEYS: tuple[Key, ...] = (ACTION, REWARD, TERMINATED, DONE, STEP_COUNT)
 
 
 class TransitionStorage(Storage):

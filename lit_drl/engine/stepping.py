@@ -58,7 +58,7 @@ class AdamStepper(Stepper):
             state["step"] = step  # views of one tensor, which one call advances
         self._weights = [parameter.detach() for parameter in self.parameters]
         first, second, steps = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))
-        self._moments = first, second, [], steps
+        self._moments: tuple[list[Tensor], ...] = first, second, [], steps
         decoupled = self.optimizer.defaults["decoupled_weight_decay"]
         self._kernel: Any = torch._fused_adamw_ if decoupled else torch._fused_adam_
 

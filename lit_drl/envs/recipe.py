@@ -80,7 +80,7 @@ class EnvRecipe:
     @classmethod
     def rebuild(cls, stored: dict[str, Any], trust: bool, env: EnvSource | None = None) -> Self:
         """A stored recipe, with `env` in place of the stored env if it is given."""
-        settings = stored | {"atari": Atari(**stored["atari"])}
+        settings: dict[str, Any] = stored | {"atari": Atari(**stored["atari"])}
         if callable(env):
             return cls(env, max_episode_steps=stored["max_episode_steps"])
         if env is not None:
@@ -122,7 +122,7 @@ class EnvRecipe:
             settings = emulator_settings(spec, self.env_kwargs, self.atari, self.max_episode_steps)
             env = AtariGame(settings, self.atari, render_mode)
         elif spec:
-            limit = {"max_episode_steps": self.max_episode_steps, "disable_env_checker": True}
+            limit: dict[str, Any] = {"max_episode_steps": self.max_episode_steps, "disable_env_checker": True}
             env = _construct(self.name, partial(gym.make, spec, **limit | kwargs))
         else:
             function = import_object(self.env) if isinstance(self.env, str) else self.env

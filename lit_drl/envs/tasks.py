@@ -14,4 +14,9 @@ def cartpole_without_velocity(render_mode: str | None = None) -> gym.Env:
     return TransformObservation(env, lambda state: state[::2], seen)
 
 
-gym.register("lit_drl/CartPoleNoVelocity-v0", cartpole_without_velocity, max_episode_steps=500, reward_threshold=475)
+gym.register(
+    "lit_drl/CartPoleNoVelocity-v0",
+    f"{__name__}:cartpole_without_velocity",
+    max_episode_steps=500,
+    reward_threshold=475,
+)

@@ -39,7 +39,7 @@ class Head(nn.Linear):
 
     def __init__(self, features: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__(features, outputs)
-        orthogonal(self, gain)  # type: ignore[type-var]
+        orthogonal(self, gain)
 
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):

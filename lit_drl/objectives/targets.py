@@ -64,4 +64,5 @@ class MovingAverage(TargetUpdate):
 
 def _copy(pairs: list[tuple[Tensor, Tensor]]) -> None:
     if pairs:
-        torch._foreach_copy_(*zip(*pairs, strict=True))
+        targets, sources = zip(*pairs, strict=True)
+        torch._foreach_copy_(targets, sources)

@@ -35,8 +35,10 @@ def trust_region_step(
     `measure` gives the objective and the divergence from the starting point, at the current parameters.
     """
 
-    def gradient(value: Tensor, **options: bool) -> Tensor:
-        parts = torch.autograd.grad(value, parameters, retain_graph=True, materialize_grads=True, **options)
+    def gradient(value: Tensor, create_graph: bool = False) -> Tensor:
+        parts = torch.autograd.grad(
+            value, parameters, retain_graph=True, create_graph=create_graph, materialize_grads=True
+        )
         return torch.cat([part.reshape(-1) for part in parts])
 
     def fisher_product(vector: Tensor) -> Tensor:

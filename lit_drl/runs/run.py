@@ -113,13 +113,13 @@ class Run:
 
     def _trainer(self, loggers: list[Tracker], callbacks: list[Callback], folder: Path | None = None) -> Trainer:
         given = self.trainer_settings
-        defaults = {
+        defaults: dict[str, Any] = {
             "devices": 1,
             "enable_checkpointing": _has_checkpointer(given.get("callbacks")),
             "enable_model_summary": False,
             "default_root_dir": folder,
         }
-        joined = {
+        joined: dict[str, Any] = {
             "logger": [*loggers, *_listed(given.get("logger"))] or False,
             "callbacks": [*callbacks, *_listed(given.get("callbacks"))],
             "plugins": [AtomicCheckpointIO(), *_listed(given.get("plugins"))],

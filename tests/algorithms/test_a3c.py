@@ -31,7 +31,7 @@ def test_a_worker_trains_the_shared_weights_while_the_leader_stalls():
     model = small(A3C, workers=2)
     fit(model, Cue, 3000, {"callbacks": Watch(stall_once)})
     assert model.updates == 2  # so what was learned came from the worker
-    assert [model.policy().act([[high] * 2] * 2) for high in (0, 1)] == [-1, 1]
+    assert [model.policy().act([[high] * 2] * 2) for high in (0, 1)] == [1, -1]
     assert not torch.equal(seen["shared"].optimizer[0]["square"], seen["squares"])
     assert not any(worker.is_alive() for worker in seen["workers"])
 

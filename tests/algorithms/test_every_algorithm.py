@@ -87,8 +87,8 @@ def test_learns_each_action_space_and_ships_the_same_policy(cls, actions):
     env = Cue(actions=actions)
     model = small(cls, **({"temperature": 0.01} if cls is SAC else {}))
     if issubclass(cls, OffPolicy):  # a policy that outruns its critic saturates at the wrong end
-        model.learning_rate, model.critic_learning_rate = 0.001, 0.01
-    frames = 10_000 if cls.__name__ == "TRPO" else 2000
+        model.learning_rate, model.critic_learning_rate = 0.002, 0.02
+    frames = 6000 if cls.__name__ == "TRPO" else 3000
     fit(model, partial(Cue, actions=actions), frames, num_envs=16, rollout_steps=2).save_checkpoint("model.ckpt")
     loaded = load_policy("model.ckpt")
     assert cue_reward(loaded, env) > 0.85
