@@ -45,9 +45,9 @@ def steady_rate(marks):
     return (last_frame - first_frame) / (end - start)
 
 
-def time_ours(name, threads, flags):
+def time_ours(config, threads, flags):
     with tempfile.TemporaryDirectory() as folder:
-        command = [LIT_DRL, "fit", "--config", f"bench/{name}", "--run_dir", "run", "--threads", str(threads)]
+        command = [LIT_DRL, "fit", "--config", config, "--run_dir", "run", "--threads", str(threads)]
         _, seconds, megabytes = measure([*command, *flags], folder)
         marks = [(point.step, point.timestamp / 1000) for point in metric_history(Path(folder), "updates")]
     return Timing(steady_rate(marks), seconds, megabytes, threads)
@@ -86,7 +86,7 @@ def main():
         rows = {"Stable-Baselines3": peer}
         counts = options.threads
         for variant, flags in variants.items():
-            best = rows[f"lit_drl {variant}"] = max(time_ours(name, threads, flags) for threads in counts)
+            best = rows[f"lit_drl {variant}"] = max(time_ours(f"bench/{name}", threads, flags) for threads in counts)
             counts = [best.threads]
         for library, row in rows.items():
             cells = f"{row.rate:,.0f} | {row.rate / peer.rate:.2f} | {row.seconds:.0f} | {row.megabytes:,.0f}"
