@@ -17,7 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.runs import LIT_DRL, environment, hardware, metric_history
-from lit_drl.cli.configs import bundled_names, parse_yaml
+from lit_drl.cli.configs import bundled_names
+from lit_drl.config_text import parse_yaml
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results.json"

@@ -73,7 +73,7 @@ def main():
 
     from lit_drl.engine.precision import has_fast_bf16
 
-    variants = {"fp32": [], "fp32, compiled": ["--model.execution", "compiled"]}
+    variants = {"fp32, traced": ["--model.execution", "traced"], "fp32, compiled": ["--model.execution", "compiled"]}
     if has_fast_bf16(torch.device("cpu")):
         variants["bf16, compiled"] = [*variants["fp32, compiled"], "--trainer.precision", "bf16-mixed"]
     else:

@@ -29,16 +29,21 @@ def settings_of(part: Any) -> dict[str, Any]:
     return {name: getattr(part, name, LIVE) for name in settings_names(type(part))}
 
 
-def plain(value: Any) -> Any:
-    """`value` as data that YAML and `weights_only` loading accept, in the form of a config file."""
+def plain(value: Any, named: bool = True) -> Any:
+    """`value` as data that YAML and `weights_only` loading accept, in the form of a config file.
+
+    Unless `named`, whatever is not data already becomes `LIVE`, for a reader that could not rebuild it.
+    """
     if isinstance(value, np.generic):
         return value.item()
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, dict):
-        return {plain(key): plain(item) for key, item in value.items()}
+        return {plain(key, named): plain(item, named) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return (tuple if isinstance(value, tuple) else list)(plain(item, named) for item in value)
+    if not named:
+        return LIVE
     if inspect.isclass(value) or inspect.isfunction(value):
         return import_path(value)
     if dataclasses.is_dataclass(value):
@@ -78,6 +83,8 @@ def import_object(path: str) -> Any:
 
 
 def import_user_module(name: str) -> Any:
+    if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+        raise UsageError(f"'{name}' is not a module name. For the file envs/mine.py, write 'envs.mine'.")
     try:
         return importlib.import_module(name)
     except ImportError as error:

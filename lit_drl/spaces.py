@@ -87,7 +87,8 @@ class Spaces:
 
     def fits(self, other: Self) -> bool:
         """Whether networks built for these spaces work in the other's env."""
-        return self.layout == other.layout and self.action == other.action
+        counted = [[leaf.space for leaf in each.leaves if leaf.dtype == np.int64] for each in (self, other)]
+        return self.layout == other.layout and self.action == other.action and counted[0] == counted[1]
 
     @cached_property
     def mask_in_observation(self) -> bool:
@@ -138,6 +139,10 @@ class Spaces:
             if array.shape[batched:] != leaf.shape or array.ndim < batched:
                 expected = f"a batch of {leaf.shape}" if batched else leaf.shape
                 raise UsageError(f"The {name} has shape {array.shape}, but its space calls for {expected}.")
+            if isinstance(space := leaf.space, Discrete | MultiDiscrete):
+                counts = space.n if isinstance(space, Discrete) else space.nvec
+                if ((array < space.start) | (array >= space.start + counts)).any():
+                    raise UsageError(f"The {name} {array} lies outside its space, {space}.")
             inputs[leaf.key] = array if batched else array[None]
         return inputs
 

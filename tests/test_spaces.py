@@ -42,3 +42,10 @@ def test_actions_reach_the_env_in_its_own_range():
 def test_unsupported_spaces_are_refused_with_a_remedy(observations, actions):
     with pytest.raises(UsageError, match=r"not supported. Use a gymnasium\.\w+Wrapper"):
         Spaces(observations, actions)
+
+
+def test_the_range_of_a_discrete_observation_matters():
+    spaces = Spaces(Discrete(16), Discrete(2))
+    assert not spaces.fits(Spaces(Discrete(64), Discrete(2)))
+    with pytest.raises(UsageError, match="outside its space"):
+        spaces.read(16, batched=False)

@@ -1,5 +1,6 @@
 # A3C on Pong with the paper's network; give it one worker per core (the paper has 16)
 # Games start with up to 30 no-ops, and actions are not sticky.
+# For another game, give --data.env and --evaluation.target_return null.
 model:
   class_path: A3C
   init_args:

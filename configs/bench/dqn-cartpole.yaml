@@ -10,6 +10,7 @@ model:
     target_period: 500
     learning_rate: 2.5e-4
     max_grad_norm: 10
+    execution: compiled # as `auto` does in a long run
 data:
   env: CartPole-v1
   total_frames: 120_000

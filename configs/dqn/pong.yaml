@@ -1,5 +1,6 @@
 # DQN tuned to win Pong in minutes on a CPU: half-size frames, a small network, 3-step returns
 # Games start with up to 30 no-ops, and actions are not sticky.
+# For another game, give --data.env and --evaluation.target_return null.
 model:
   class_path: DQN
   init_args:

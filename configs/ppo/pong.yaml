@@ -1,5 +1,6 @@
-# PPO on Pong with the Nature CNN; choose another game with --data.env
+# PPO on Pong with the Nature CNN
 # Games start with up to 30 no-ops, and actions are not sticky.
+# For another game, give --data.env and --evaluation.target_return null.
 model:
   class_path: PPO
   init_args:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from lit_drl.contracts import ACTION, ACTION_MASK, LOG_PROB, MEMORY, VALUE, Tensors, next_key
 from lit_drl.networks.continuous import DeterministicPolicy, SquashedGaussianPolicy
 from lit_drl.networks.policy_value import PolicyValueNetwork
+from lit_drl.objectives.distributions import Distribution
 from lit_drl.schedules import Schedule, Scheduled
 
 
@@ -69,16 +70,19 @@ class Sampling(Actor):
         self.network, self.memory_size = network, network.memory_size
 
     def greedy(self, inputs: TensorDict) -> Tensors:
-        policy, _, memory = self.network(inputs)
-        return self._with_memory({ACTION: policy.mode()}, memory)
+        policy, recorded = self._forward(inputs)
+        return {ACTION: policy.mode(), **recorded}
 
     def sample(self, inputs: TensorDict) -> Tensors:
-        policy, value, memory = self.network(inputs)
+        policy, recorded = self._forward(inputs)
         action = policy.sample()
-        return self._with_memory({ACTION: action, LOG_PROB: policy.log_prob(action), VALUE: value}, memory)
+        return {ACTION: action, LOG_PROB: policy.log_prob(action), **recorded}
 
-    def _with_memory(self, outputs: Tensors, memory: Tensor | None) -> Tensors:
-        return outputs if memory is None else outputs | {next_key(MEMORY): memory}
+    def _forward(self, inputs: TensorDict) -> tuple[Distribution, Tensors]:
+        if self.network.value_body and not self.memory_size:
+            return self.network.policy(inputs), {}  # values cost less later, for a whole rollout at once
+        policy, value, memory = self.network(inputs)
+        return policy, {VALUE: value} if memory is None else {VALUE: value, next_key(MEMORY): memory}
 
 
 class GaussianNoise(Actor):

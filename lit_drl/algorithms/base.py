@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -33,8 +34,8 @@ from lit_drl.recipes import recipe_of
 from lit_drl.schedules import Schedule, Scheduled, value_at
 
 LARGE_UPDATE = 10_000_000  # weights times batch size
-CALLS_WORTH_COMPILING = 50_000  # of the update and the policy together
-COMPILE_AT = 10
+# `auto` first runs as many updates as would have paid for compiling, so a run that stops early never waits.
+COMPILE_AT = {"asked": 2, "small": 25_000, "large": 2_000}
 COUNTERS = ("frames", "updates", "last_update_frame", "schedule_frames")
 
 
@@ -149,7 +150,6 @@ class Algorithm(Settings):
         ]
         self._step_metrics: dict[str, list[Tensor]] = defaultdict(list)
         self._targets = self.target_updates()
-        self._scheduled = [module for module in self.modules() if isinstance(module, Scheduled)]
         self.train()  # as Lightning expects until training starts
         return [step.optimizer for _, step in self._steps]
 
@@ -203,6 +203,12 @@ class Algorithm(Settings):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         for name in COUNTERS:
             setattr(self, name, checkpoint[CHECKPOINT_KEY]["counters"][name])
+        for setting in self._scheduled:
+            setting.move_to(self.frames, self.schedule_frames)
+
+    @cached_property
+    def _scheduled(self) -> list[Scheduled]:
+        return [module for module in self.modules() if isinstance(module, Scheduled)]
 
     def _learn(self, experience: Experience) -> None:
         updates, stacks = experience.minibatches(self.prepare(experience.rollout))
@@ -226,9 +232,7 @@ class Algorithm(Settings):
             for group in step.optimizer.param_groups:
                 group["lr"] = learning_rate
         for setting in self._scheduled:
-            value = value_at(setting.schedule, self.frames, self.schedule_frames)
-            self._schedule_values[f"schedule/{setting.name}"] = value
-            setting.value.fill_(value)
+            self._schedule_values[f"schedule/{setting.name}"] = setting.move_to(self.frames, self.schedule_frames)
 
     def _account(self, experience: Experience) -> None:
         self.statistics.add_records(experience.episodes, experience.reports)
@@ -243,12 +247,13 @@ class Algorithm(Settings):
         self.log_by_frame(self.statistics.take(self.frames) | self._schedule_values | {"updates": self.updates})
 
     def _compile_at(self, dtype: torch.dtype) -> int | None:
-        plan = self._data.plan
-        calls = self._data.total_frames * (plan.updates_per_frame + 1 / plan.num_envs)
-        # Inductor saves the cost of calls and of casts; large fp32 updates were slower with it.
-        gains = dtype != torch.float32 or not self.has_large_updates(plan)
-        auto = self.execution == "auto" and self.device.type == "cpu" and gains and calls >= CALLS_WORTH_COMPILING
-        return COMPILE_AT if auto or self.execution == "compiled" else None
+        if self.execution != "auto" or self.device.type != "cpu":
+            return COMPILE_AT["asked"] if self.execution == "compiled" else None
+        large = self.has_large_updates(self._data.plan)
+        if large and dtype == torch.float32:
+            return None  # Inductor saves the cost of calls and of casts; these updates were slower with it
+        start = COMPILE_AT["large" if large else "small"]
+        return start if self._data.total_frames * self._data.plan.updates_per_frame >= 3 * start else None
 
     def _diverged(self, what: str) -> TrainingError:
         return TrainingError(

@@ -90,11 +90,11 @@ class OnPolicy(Algorithm):
 
     def estimates(self, rollout: TensorDict) -> Tensors:
         """What the losses read, each of shape [steps, envs, ...]."""
-        rewards, values = rollout[REWARD], rollout[VALUE].numpy()
+        rewards, values = rollout[REWARD], self._values(rollout)
         if self.reward_scaler:
             rewards = self.reward_scaler(rewards, rollout[IS_INIT])
         flags = rollout[TERMINATED].numpy(), rollout[DONE].numpy()
-        next_values = self._next_values(rollout)
+        next_values = self._next_values(rollout, values)
         advantages = generalized_advantages(rewards.numpy(), values, next_values, *flags, self.gamma, self.gae_lambda)
         samples = {key: rollout[key] for key in (*self._input_keys(), ACTION, LOG_PROB)}
         samples[ADVANTAGE] = torch.from_numpy(advantages)
@@ -104,15 +104,21 @@ class OnPolicy(Algorithm):
     def _input_keys(self) -> list[Key]:
         return [*self.spaces.layout, *([MEMORY] if self.memory_size else [])]
 
-    def _next_values(self, rollout: TensorDict) -> np.ndarray:
+    def _values(self, rollout: TensorDict) -> np.ndarray:
+        if (recorded := rollout.get(VALUE, None)) is not None:
+            return recorded.numpy()
+        inputs = {key: rollout[key].flatten(0, 1).numpy() for key in self._input_keys()}
+        return self._value(inputs)[VALUE].reshape(rollout.shape)
+
+    def _next_values(self, rollout: TensorDict, values: np.ndarray) -> np.ndarray:
         """V(s'). It is the next step's V(s), except where an episode or the rollout was cut off."""
-        next_values = np.roll(rollout[VALUE].numpy(), -1, axis=0)
+        next_values = np.roll(values, -1, axis=0)
         cut_off = rollout[TRUNCATED].numpy().copy()
         cut_off[-1] = True
         reached = {key: rollout[next_key(key)].numpy() for key in self._input_keys()}
         for step in cut_off.any(1).nonzero()[0]:
-            values = self._value({key: array[step] for key, array in reached.items()})[VALUE]
-            next_values[step] = np.where(cut_off[step], values, next_values[step])
+            beyond = self._value({key: array[step] for key, array in reached.items()})[VALUE]
+            next_values[step] = np.where(cut_off[step], beyond, next_values[step])
         return next_values
 
 

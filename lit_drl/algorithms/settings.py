@@ -116,13 +116,14 @@ class Settings(LightningModule, ABC):
         return Dense(features, self.hidden, self.activation, bool(self.layer_norm))
 
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-        fused = {"fused": True} if self.optimizer in (torch.optim.Adam, torch.optim.AdamW) else {}
+        can_fuse = self.optimizer in (torch.optim.Adam, torch.optim.AdamW)
+        fused = {"fused": True} if can_fuse and "foreach" not in (self.optimizer_kwargs or {}) else {}
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         try:
             return self.optimizer(
                 trained, lr=value_at(self.learning_rate, 0, 1), **fused | (self.optimizer_kwargs or {})
             )
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RuntimeError) as error:
             known = list(inspect.signature(self.optimizer).parameters)[2:]
             raise UsageError(f"Cannot make the optimizer: {error}. optimizer_kwargs takes {known}.") from error
 

@@ -9,8 +9,8 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.algorithms.catalogue import library_algorithms
-from lit_drl.cli.configs import parse_yaml
 from lit_drl.cli.parser import PROGRAM, FitParser, prepared
+from lit_drl.config_text import parse_yaml
 from lit_drl.data.module import RLDataModule
 from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import is_ours

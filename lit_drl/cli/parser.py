@@ -1,15 +1,15 @@
 """jsonargparse, taught our YAML and to give one short message per mistake."""
 
-import json
 import re
 from typing import Any, NoReturn
 
 from jsonargparse import set_dumper, set_loader
 from lightning.pytorch.cli import LightningArgumentParser
-from yaml import YAMLError, safe_dump
+from yaml import YAMLError
 
 from lit_drl.algorithms.catalogue import library_algorithms
-from lit_drl.cli.configs import SCIENTIFIC, parse_yaml, read_config
+from lit_drl.cli.configs import read_config
+from lit_drl.config_text import SCIENTIFIC, dump_yaml, parse_yaml
 from lit_drl.errors import UsageError, suggestion
 from lit_drl.networks.torsos import CNN
 from lit_drl.recipes import settings_names
@@ -17,7 +17,7 @@ from lit_drl.recipes import settings_names
 PROGRAM = "lit-drl fit"
 
 set_loader("lit_drl", parse_yaml, exceptions=(YAMLError,))
-set_dumper("lit_drl", lambda settings: safe_dump(settings, sort_keys=False))
+set_dumper("lit_drl", dump_yaml)
 
 
 class FitParser(LightningArgumentParser):
@@ -39,7 +39,7 @@ class FitParser(LightningArgumentParser):
         if unknown := re.search(r"(?:[Oo]ption '|unrecognized arguments: -*)([^'\s=]+)", message):
             name = ".".join([*keys, unknown[1]])
             return f"There is no setting '{name}'.{self._nearest(name)} See `{PROGRAM} --help`."
-        if required := re.search(r"arguments are required: (.*)", message):
+        if required := re.search(r"arguments are required: ((?:data.env|model).*)", message):
             return (
                 f"Missing {required[1]}. Give a config, as in `{PROGRAM} --config dqn/cartpole`, or a model "
                 f"and an env, as in `{PROGRAM} --model DQN --data.env CartPole-v1`."
@@ -52,7 +52,8 @@ class FitParser(LightningArgumentParser):
             return f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
         expected = dict.fromkeys(re.findall(r"Expected a (<class '[\w.]+'>|typing\.Literal\[.*\])", message))
         kinds = [_in_words(kind) for kind in expected if "NoneType" not in kind]
-        kinds += ["a schedule, as in {start: 1e-3, end: 0}"] * ("schedules.Linear" in message)
+        if "schedules.Linear" in message:
+            kinds = ["a number", "a schedule, as in {start: 1e-3, end: 0}"]
         if setting and given and kinds:
             return f"{setting} cannot be {given[0]}. Give {' or '.join(kinds)}."
         return f"{' '.join(message.split())}. See `{PROGRAM} --help`."
@@ -83,12 +84,12 @@ def _in_words(kind: str) -> str:
 
 
 def prepared(arguments: list[str]) -> list[str]:
-    """`arguments` as jsonargparse needs them: configs as JSON, and 1e6 as the whole number that it is."""
+    """`arguments` as jsonargparse needs them: configs as their settings, and 1e6 as the whole number that it is."""
     words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--") else [each])]
     result: list[str] = []
     for flag, word in zip(["", *words], words, strict=False):
         if flag in ("--config", "-c"):
-            word = json.dumps(read_config(word), default=str)
+            word = dump_yaml(read_config(word), default_flow_style=True, width=float("inf")).strip()
         elif SCIENTIFIC.match(word) and flag != "--run_dir":
             word = str(parse_yaml(word))
         if flag.startswith("--") and f"{flag}={word}" in arguments:

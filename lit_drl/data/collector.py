@@ -1,5 +1,6 @@
 """The collector: steps a batch of envs with a policy and returns the steps as a TensorDict."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,6 +26,8 @@ from lit_drl.contracts import (
 )
 from lit_drl.envs.batch import EnvBatch, Step
 
+log = logging.getLogger(__name__)
+
 
 def as_tensordict(arrays: Arrays, batch_size: Sequence[int]) -> TensorDict:
     return TensorDict({key: torch.from_numpy(array) for key, array in arrays.items()}, batch_size)
@@ -49,6 +52,7 @@ class Collector(BaseCollector):
     ) -> None:
         self.envs, self.behaviour, self.rollout_steps = envs, behaviour, rollout_steps
         self.memory_size, self.clip_rewards, self.info_keys = memory_size, clip_rewards, info_keys
+        self._unreported = set(info_keys)
         self.total_frames = -1  # endless; the datamodule decides when to stop
         self.set_seed(seed)
 
@@ -87,6 +91,10 @@ class Collector(BaseCollector):
     def take_records(self) -> tuple[list[Episode], dict[str, list[float]]]:
         """The episodes and the `info` values since the last call."""
         records = self._episodes, self._reports
+        self._unreported = {key for key in self._unreported if not self._reports[f"info/{key}"]}
+        if self._episodes and self._unreported:
+            log.warning(f"An episode has ended, and `info` has not yet held {sorted(self._unreported)}.")
+            self._unreported = set()
         self._episodes, self._reports = [], defaultdict(list)
         return records
 

@@ -1,6 +1,7 @@
 """The replay: a TorchRL ReplayBuffer over a storage that knows about episodes and frames."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from lit_drl.errors import UsageError
 from lit_drl.objectives.returns import discounted_sums
 from lit_drl.spaces import Spaces
 
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 STEP_KEYS: tuple[Key, ...] = (ACTION, REWARD, TERMINATED, DONE, STEP_COUNT)
 
 
@@ -125,12 +127,19 @@ def replay_bytes(spaces: Spaces, plan: ReplayPlan) -> int:
 
 
 def check_replay_fits(spaces: Spaces, plan: ReplayPlan) -> None:
-    needed, available = replay_bytes(spaces, plan), psutil.virtual_memory().available
+    needed, available = replay_bytes(spaces, plan), _available_memory()
     if needed > available:
         raise UsageError(
             f"A replay of {plan.replay_size:,} frames needs {needed / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB "
             f"of memory is available. Set data.replay_size below {plan.replay_size * available // needed:,}."
         )
+
+
+def _available_memory() -> int:
+    """psutil sees the whole host, also from inside a container."""
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
+    available = psutil.virtual_memory().available
+    return available if limit == "max" else min(available, int(limit))
 
 
 def _rows(plan: ReplayPlan) -> int:

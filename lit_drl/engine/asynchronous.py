@@ -49,7 +49,7 @@ class Member(Callback):
 
 class Leader(Member):
     def __init__(self, workers: int) -> None:
-        self.workers = workers
+        self.workers, self._threads = workers, torch.get_num_threads()
         self.processes: list[Any] = []
         self._inboxes: list[Any] = []
 

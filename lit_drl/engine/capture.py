@@ -61,6 +61,7 @@ class Captured:
         batch_dims: How many leading dimensions of the inputs are batch dimensions.
         name: What to call the function in a message.
         mode: Whether to trace, and when to compile.
+        patience: Multiplies the calls before compiling, for a function that gains less per call.
     """
 
     def __init__(
@@ -70,9 +71,11 @@ class Captured:
         name: str,
         batch_dims: int = 1,
         mode: CaptureMode | None = None,
+        patience: int = 1,
     ) -> None:
         self.function, self.owner, self.name, self.batch_dims = function, owner, name, batch_dims
         self.mode = mode or CaptureMode()
+        self._compile_at = self.mode.compile_at and patience * self.mode.compile_at
         self._traces: dict[tuple[int, torch.Size], _Trace] = {}
         self._state = [*owner.parameters(), *owner.buffers()]
         self._detached = [tensor.detach() for tensor in self._state]
@@ -94,7 +97,7 @@ class Captured:
             log.warning(f"The networks run eagerly, which is slower, because the {self.name} {reason}.")
             self.mode.enabled = False
             return self._eager(inputs)
-        if found.calls == self.mode.compile_at:
+        if found.calls == self._compile_at:
             self._compile(found, inputs)
         found.calls += 1
         return dict(zip(found.keys, found.run(*values), strict=True))

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], r
     # make_fx knows a tensor by its identity, so it also follows those that `function` closes over.
     module = make_fx(lambda _: list(function()), FASTER_ROUTES if reroute else None)(list(tensors))
     for node in list(module.graph.nodes):
-        if node.target in (aten.detach.default, aten.alias.default):
+        if node.target in (aten.detach.default, aten.alias.default) or _is_idle_view(node):
             node.replace_all_uses_with(node.args[0])
         elif node.target is aten.t.default and node.args[0].target is aten.t.default:
             node.replace_all_uses_with(node.args[0].args[0])
@@ -35,6 +36,13 @@ def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], r
     module.graph.eliminate_dead_code()
     module.recompile()
     return module
+
+
+def _is_idle_view(node: Any) -> bool:
+    if node.target is not aten.view.default or "val" not in node.args[0].meta:
+        return False
+    result, source = node.meta["val"], node.args[0].meta["val"]
+    return (result.shape, result.stride()) == (source.shape, source.stride())
 
 
 def bind(graph: GraphModule, state: Sequence[Tensor]) -> Runnable:

@@ -40,7 +40,7 @@ class Engine:
             with torch.no_grad(), self.autocast():
                 return choose(inputs)
 
-        captured, device = Captured(act, self.owner, "policy", 1, self.mode), self.device
+        captured, device = Captured(act, self.owner, "policy", 1, self.mode, patience=10), self.device
 
         def on_cpu(inputs: Arrays) -> Arrays:
             outputs = captured({key: torch.from_numpy(array) for key, array in inputs.items()})

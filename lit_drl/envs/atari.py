@@ -70,7 +70,13 @@ def emulator_settings(spec: EnvSpec, kwargs: dict[str, Any], atari: Atari, limit
             "Preprocessing is set under data.atari."
         )
     settings = {name: spec.kwargs[name] for name in ("game", *GAME_KWARGS) if name in spec.kwargs} | kwargs
+    in_range("repeat_action_probability", kwargs.get("repeat_action_probability", 0), 0, 1)
+    whole("max_num_frames_per_episode", kwargs.get("max_num_frames_per_episode", 1))
+    if not isinstance(kwargs.get("full_action_space", False), bool):
+        raise UsageError("full_action_space must be true or false.")
     if atari.sticky_actions is not None:
+        if "repeat_action_probability" in kwargs:
+            raise UsageError("repeat_action_probability and atari.sticky_actions are both set. Use the second alone.")
         settings["repeat_action_probability"] = atari.sticky_actions
     if limit:
         settings["max_num_frames_per_episode"] = limit * atari.frame_skip

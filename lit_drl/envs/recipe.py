@@ -46,6 +46,11 @@ class EnvRecipe:
             raise UsageError("env must be a Gymnasium id or a function that makes an env, such as `MyEnv`.")
         if self.max_episode_steps is not None:
             self.max_episode_steps = whole("max_episode_steps", self.max_episode_steps)
+        if LIVE in repr((self.env, self.env_kwargs, self.wrappers)):
+            raise UsageError(
+                f"The env was made from a {LIVE} that a file cannot hold. Name an env that needs none, "
+                "or in Python pass the function that makes it, as in lit_drl.evaluate(source, env=function)."
+            )
         self.wrappers = [_wrapper_and_kwargs(wrapper) for wrapper in self.wrappers]
 
     @property
@@ -74,8 +79,8 @@ class EnvRecipe:
         return LocalEnvs(self.make, num_envs, info_keys)
 
     def describe(self) -> dict[str, Any]:
-        wrappers = [{_wrapper_path(wrapper): kwargs} for wrapper, kwargs in self.wrappers]
-        return plain(settings_of(self) | {"wrappers": wrappers})
+        wrappers = [{_wrapper_path(wrapper): plain(kwargs, named=False)} for wrapper, kwargs in self.wrappers]
+        return plain(settings_of(self)) | {"env_kwargs": plain(self.env_kwargs, named=False), "wrappers": wrappers}
 
     @classmethod
     def rebuild(cls, stored: dict[str, Any], trust: bool, env: EnvSource | None = None) -> Self:
@@ -86,17 +91,13 @@ class EnvRecipe:
         if env is not None:
             same = env.rpartition(":")[2] == stored["env"].rpartition(":")[2]
             settings |= {"env": env, "env_kwargs": stored["env_kwargs"] if same else {}}
-        if LIVE in repr(settings):
-            raise UsageError(
-                "This policy's env was made from Python objects that a file cannot hold. Name an env that "
-                "needs none with --env, or call lit_drl.evaluate(source, env=your_function)."
-            )
+        recipe = cls(**settings)
         if env is None and (":" in stored["env"] or _is_import_path(stored["env"])):
             require_trust(stored["env"], trust)
         for (path,) in stored["wrappers"]:
             if path not in HARMLESS_WRAPPERS:
                 require_trust(path, trust)
-        return cls(**settings)
+        return recipe
 
     @cached_property
     def spec(self) -> EnvSpec | None:
@@ -126,12 +127,16 @@ class EnvRecipe:
             env = _construct(self.name, partial(gym.make, spec, **limit | kwargs))
         else:
             function = import_object(self.env) if isinstance(self.env, str) else self.env
+            if not callable(function):
+                raise UsageError(f"'{self.env}' is not a class or a function. Name one that makes an env.")
             if "render_mode" not in inspect.signature(function).parameters:
                 kwargs = self.env_kwargs
             env = _construct(self.name, partial(function, **kwargs))
             env = TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
         for wrapper, kwargs in self.wrappers:
             function = import_object(wrapper) if isinstance(wrapper, str) else wrapper
+            if isinstance(kwargs.get("shape"), list):  # Gymnasium insists on a tuple, and YAML has none
+                kwargs = kwargs | {"shape": tuple(kwargs["shape"])}
             env = _construct(_wrapper_path(wrapper), partial(function, env, **kwargs))
         _refuse_running_statistics(env)
         return env

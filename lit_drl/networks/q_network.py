@@ -5,12 +5,13 @@ from collections.abc import Callable
 from tensordict import TensorDict
 from torch import Tensor, nn
 
+from lit_drl.contracts import ACTION_MASK
 from lit_drl.networks.encoder import Encoder
 from lit_drl.networks.layers import Dense, Head
 
 
 class QNetwork(nn.Module):
-    """Q(s, ·). If `dueling`, two streams give Q = V + A - mean(A) (Wang et al., 2016)."""
+    """Q(s, ·). If `dueling`, two streams give Q = V + A - mean(A), over the legal actions (Wang et al., 2016)."""
 
     def __init__(self, encoder: Encoder, dense: Callable[[int], Dense], actions: int, dueling: bool) -> None:
         super().__init__()
@@ -28,4 +29,8 @@ class QNetwork(nn.Module):
         values = self.action_stream(features)
         if self.value_stream is None:
             return values
-        return self.value_stream(features) + values - values.mean(-1, keepdim=True)
+        if (legal := inputs.get(ACTION_MASK, None)) is None:
+            mean = values.mean(-1, keepdim=True)
+        else:
+            mean = (values * legal).sum(-1, keepdim=True) / legal.sum(-1, keepdim=True).clamp(min=1)
+        return self.value_stream(features) + (values - mean)

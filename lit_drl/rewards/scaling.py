@@ -8,11 +8,18 @@ from lit_drl.objectives.returns import discounted_sums
 
 
 class RewardScaler(RunningMoments):
-    """Divides rewards by the spread of their running discounted sum, which keeps value targets near 1."""
+    """Divides rewards by the spread of their running discounted sum, which keeps value targets near 1.
+
+    The divisor is at least a tenth of the largest reward so far. Clipping the result instead would make
+    all large rewards equal, such as scores that come once, at the end of an episode.
+    """
+
+    largest: Tensor
 
     def __init__(self, gamma: float) -> None:
         super().__init__(())
         self.gamma = gamma
+        self.register_buffer("largest", torch.zeros(()))
         self._carried = torch.zeros(1)  # each env's discounted sum so far
 
     def forward(self, rewards: Tensor, starts: Tensor) -> Tensor:
@@ -24,4 +31,5 @@ class RewardScaler(RunningMoments):
         sums = discounted_sums(terms.flip(0), carry.flip(0))  # flipped, as these sums run forwards in time
         self._carried = sums[0]
         self.update(sums.flatten().to(self.mean.device))
-        return (rewards / (self.variance.cpu() + 1e-8).sqrt()).clamp(-10, 10)
+        self.largest.clamp_(min=float(rewards.abs().max()))
+        return rewards / torch.maximum((self.variance + 1e-8).sqrt(), self.largest / 10).cpu()

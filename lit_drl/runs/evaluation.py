@@ -20,6 +20,7 @@ from lit_drl.envs.batch import EnvBatch
 from lit_drl.envs.recipe import EnvRecipe
 from lit_drl.errors import in_range, whole
 from lit_drl.runs.checkpoints import BEST
+from lit_drl.runs.interrupts import StopOnSignal
 
 MOST_ENVS = 16
 
@@ -81,7 +82,8 @@ def seeded_play(
 class Evaluate(Callback):
     """Evaluates every so many frames and at the end, and saves the best policy so far."""
 
-    def __init__(self, settings: Evaluation, data: RLDataModule, run_dir: Path) -> None:
+    def __init__(self, settings: Evaluation, data: RLDataModule, run_dir: Path, signals: StopOnSignal) -> None:
+        self.signals = signals
         self.settings, self.data, self.best_path = settings, data, run_dir / BEST
         self.every = settings.every or math.ceil(data.total_frames / 10)
         self.latest: Scores | None = None
@@ -92,8 +94,11 @@ class Evaluate(Callback):
         self._evaluated_at = pl_module.frames
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
-        due = pl_module.frames // self.every > self._evaluated_at // self.every
-        if due or pl_module.frames >= self.data.total_frames:
+        if pl_module.frames // self.every > self._evaluated_at // self.every and not self.signals.received:
+            self._evaluate(trainer, pl_module)
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if pl_module.frames > self._evaluated_at and not self.signals.received:
             self._evaluate(trainer, pl_module)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

@@ -7,8 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from lit_drl.config_text import dump_yaml
 from lit_drl.contracts import FORMAT_VERSION
 from lit_drl.errors import UsageError
 from lit_drl.runs.checkpoints import atomic_write
@@ -36,7 +35,7 @@ def release_folder(folder: Path) -> None:
 
 def write_records(folder: Path, config: dict[str, Any], mlflow_run_id: str | None) -> None:
     with atomic_write(folder / CONFIG) as file:
-        yaml.safe_dump(config, file, encoding="utf-8", sort_keys=False, allow_unicode=True)
+        file.write(dump_yaml(config).encode())
     with atomic_write(folder / RECORD) as file:
         file.write(json.dumps({"format_version": FORMAT_VERSION, "mlflow_run_id": mlflow_run_id}).encode())
 

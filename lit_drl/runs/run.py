@@ -20,6 +20,7 @@ from lit_drl.recipes import plain, recipe_of
 from lit_drl.runs.checkpoints import LAST, AtomicCheckpointIO, SaveLast
 from lit_drl.runs.evaluation import Evaluate, Evaluation
 from lit_drl.runs.folder import CONFIG, claim_folder, release_folder, write_records
+from lit_drl.runs.interrupts import StopOnSignal
 from lit_drl.runs.progress import FrameProgress
 from lit_drl.runs.tracking import Tracker
 
@@ -82,8 +83,9 @@ class Run:
         folder = claim_folder(self.run_dir, f"{type(self.model).__name__}-{self.data.recipe.name}")
         with _quiet_libraries(), _threads(self.threads):
             loggers = self._start_records(folder)
-            evaluate = Evaluate(self.evaluation, self.data, folder) if self.evaluation.episodes else None
-            callbacks: list[Callback] = [*([evaluate] if evaluate else []), SaveLast(folder)]
+            signals = StopOnSignal()
+            evaluate = Evaluate(self.evaluation, self.data, folder, signals) if self.evaluation.episodes else None
+            callbacks: list[Callback] = [signals, SaveLast(folder), *([evaluate] if evaluate else [])]
             if self.trainer_settings.get("enable_progress_bar") is not False:
                 callbacks.append(FrameProgress(self.data.total_frames, evaluate))
             log.info(f"Training {type(self.model).__name__} on {self.data.recipe.name} in {folder}")
@@ -93,8 +95,12 @@ class Run:
                 kept = sorted((folder / LAST).parent.glob("*.ckpt"), key=os.path.getmtime)
                 raise TrainingError(f"{error} The last good checkpoint is {kept[-1]}." if kept else error) from error
         if evaluate and evaluate.best:
-            log.info(f"Best evaluation: {evaluate.best.mean_return:.4g} at frame {evaluate.best.frames:,}")
+            best, target = evaluate.best, self.evaluation.target_return
+            reached = target is not None and best.mean_return >= target
+            why = ", which reaches evaluation.target_return and ends the run" if reached else ""
+            log.info(f"Best evaluation: {best.mean_return:.4g} at frame {best.frames:,}{why}")
         log.info(f"The run is in {folder}")
+        signals.pass_on()
         return folder
 
     def _start_records(self, folder: Path) -> list[Tracker]:

@@ -3,13 +3,16 @@
 import logging
 import os
 import re
+import tempfile
 import threading
 import time
+import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from lightning.pytorch.loggers import MLFlowLogger
 
 from lit_drl.errors import UsageError
@@ -41,8 +44,10 @@ class Tracker(MLFlowLogger):
         self._sender = threading.Thread(target=self._send_until_finished, daemon=True)
         self._failing = False
         try:
-            super().__init__(experiment, run_name, uri, artifact_location=artifacts)
-            self.experiment.get_experiment(self.experiment_id)
+            # Runs that start together would each try to create the database and the experiment.
+            with FileLock(Path(tempfile.gettempdir(), f"lit-drl-{zlib.crc32(uri.encode())}.lock"), mode=0o666):
+                super().__init__(_live_name(experiment, uri), run_name, uri, artifact_location=artifacts)
+                self.experiment.get_experiment(self.experiment_id)
         except Exception as error:
             raise UsageError(
                 f"Cannot start an MLflow run at {without_credentials(uri)} ({_brief(error)}). "
@@ -90,6 +95,17 @@ class Tracker(MLFlowLogger):
                 self._failing = True
                 return
             self._failing = False
+
+
+def _live_name(experiment: str, uri: str) -> str:
+    """MLflow keeps the name of a deleted experiment taken."""
+    from mlflow import MlflowClient
+
+    client, name, count = MlflowClient(uri), experiment, 1
+    while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage == "deleted":
+        count += 1
+        name = f"{experiment} ({count})"
+    return name
 
 
 def without_credentials(text: str) -> str:

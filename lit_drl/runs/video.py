@@ -25,7 +25,13 @@ def record_video(policy: Policy, recipe: EnvRecipe, path: Path, seed: int, stoch
 
     with closing(LocalEnvs(lambda: recipe.make("rgb_array"), 1)) as envs:
         (env,) = envs.envs
-        if env.render_mode != "rgb_array" or env.render() is None:
+        try:
+            picture = env.render() if env.render_mode == "rgb_array" else None
+        except Exception as error:
+            raise UsageError(
+                f"{recipe.name} cannot render: {error}. Without a display, MuJoCo needs MUJOCO_GL=egl or osmesa."
+            ) from error
+        if picture is None:
             raise UsageError(f"{recipe.name} gives no picture. A video needs its render_mode='rgb_array'.")
         fps = env.metadata.get("render_fps", 30)
         options = {"duration": 1000 / fps} if path.suffix.lower() == ".gif" else {"fps": fps, "macro_block_size": 2}

@@ -56,3 +56,8 @@ def test_a_dead_worker_ends_the_run(fault, message):
 def test_another_optimizer_is_refused():
     with pytest.raises(UsageError, match="shared RMSProp"):
         A3C(optimizer=torch.optim.Adam)
+
+
+def test_an_error_before_the_workers_start_is_the_one_raised():
+    with pytest.raises(UsageError, match="no env 'CartPol-v1'"):
+        fit(A3C(), "CartPol-v1", 10)

@@ -11,8 +11,8 @@ from torchrl.objectives import DQNLoss, HardUpdate
 from lit_drl import DQN, Linear
 from lit_drl.algorithms.dqn import QLearningLoss
 from lit_drl.objectives.targets import PeriodicCopy
-from tests.toys import Counter, Torso
-from tests.training import Watch, fit, small
+from tests.toys import Counter, Masked, Torso
+from tests.training import Watch, fit, small, small_data
 
 
 class Table(nn.Module):
@@ -132,3 +132,13 @@ def test_epsilon_follows_its_schedule_inside_the_captured_policy():
     fit(model, partial(Counter, longest=1), 2400, {"callbacks": watch}, learning_starts=0)
     assert shares_of_the_commonest_action(watch.batches[:6]) < 0.5
     assert shares_of_the_commonest_action(watch.batches[-6:]) == 1
+
+
+def test_a_huge_illegal_advantage_changes_no_dueling_value():
+    model = small(DQN, dueling=True)
+    small_data(model, Masked, 100).connect(model)
+    network = model.actor.q_network
+    inputs = TensorDict({"observation": [[0.5]], "action_mask": [[True, True, False]]}, [1])
+    before = network(inputs)[0, :2]
+    network.action_stream[-1].bias.data[2] = 1e6
+    assert torch.equal(network(inputs)[0, :2], before)

@@ -7,7 +7,7 @@ import torch
 from tensordict import TensorDict
 from torch import nn
 
-from lit_drl import DDPG, SAC, TD3
+from lit_drl import DDPG, SAC, TD3, Linear, load_policy
 from lit_drl.algorithms.off_policy import DeterministicLoss
 from lit_drl.algorithms.sac import SoftLoss
 from lit_drl.algorithms.td3 import ClippedDoubleLoss
@@ -88,3 +88,10 @@ def test_exploration_noise_is_centred_and_scaled_in_a_lopsided_box():
     noise = model.spaces.to_env(steps["action"].numpy()) - model.policy().act_batch(steps["observation"])
     np.testing.assert_allclose(noise.mean(0) / [0.5, 20], 0, atol=0.015)
     np.testing.assert_allclose(noise.std(0) / [0.5, 20], 0.2, atol=0.015)
+
+
+def test_a_loaded_policy_samples_with_the_noise_that_training_ended_on():
+    model = small(DDPG, exploration_noise=Linear(1, 0))
+    fit(model, partial(Counter, LOPSIDED_ACTIONS), 64).save_checkpoint("a.ckpt")
+    policy = load_policy("a.ckpt")
+    assert (policy.act([1, 1], stochastic=True) == policy.act([1, 1])).all()

@@ -8,8 +8,9 @@ import pytest
 import torch
 import yaml
 
-from lit_drl.cli.configs import bundled_names, parse_yaml, read_config
+from lit_drl.cli.configs import bundled_names, read_config
 from lit_drl.cli.main import main
+from lit_drl.config_text import parse_yaml
 from lit_drl.recipes import settings_names
 from lit_drl.runs.checkpoints import read_checkpoint
 from tests.training import ALGORITHMS
@@ -76,6 +77,25 @@ def test_a_runs_config_repeats_the_run(cli):
     assert any(not torch.equal(a[name], c[name]) for name in a)
 
 
+@pytest.mark.parametrize(
+    ("override", "epsilon"),
+    [
+        ("--config mine.yaml", {"start": 1, "end": 0.1}),
+        ("--model.epsilon '{start: 1, end: 0, fraction: 0.9}'", {"start": 1, "end": 0, "fraction": 0.9}),
+        ("--model.epsilon.end 0.2", {"start": 1, "end": 0.2, "frames": 10_000}),
+    ],
+)
+def test_a_later_schedule_replaces_an_earlier_one(override, epsilon, cli):
+    Path("mine.yaml").write_text("model: {init_args: {epsilon: {start: 1, end: 0.1}}}")
+    assert parse_yaml(cli(f"{CARTPOLE} {override} --print_config")[1])["model"]["init_args"]["epsilon"] == epsilon
+
+
+def test_env_kwargs_arrive_as_they_were_written(cli):
+    Path("mine.yaml").write_text("data: {env_kwargs: {rewards: {0: 1.5}, limit: .inf, name: '1e6', rate: 1e-5}}")
+    config = parse_yaml(cli(f"{CARTPOLE} --config mine.yaml --print_config")[1])
+    assert config["data"]["env_kwargs"] == {"rewards": {0: 1.5}, "limit": float("inf"), "name": "1e6", "rate": 1e-5}
+
+
 def test_configs_stack_and_flags_win(cli):
     Path("mine.yaml").write_text("model: {init_args: {gamma: 0.5, learning_rate: 3e-4}}\ndata: {total_frames: 1_000}")
     status, out, _ = cli(
@@ -139,6 +159,11 @@ def test_a_users_torso_and_env_train_from_yaml_and_evaluate_with_trust(cli):
         (f"{CARTPOLE} --config twice.yaml", "line 2: 'data' is set twice"),
         (f"{CARTPOLE} --config tabs.yaml", "Cannot read tabs.yaml, line 2"),
         (f"{CARTPOLE} --run_dir typo.yaml", "Cannot make the run folder"),
+        (f"{CARTPOLE} --model.learning_rate '{{start: 1}}'", "A schedule has start and end"),
+        (f"{CARTPOLE} --model.learning_rate fast", "Give a number or a schedule"),
+        (f"{CARTPOLE} --data.env ./mine:Env-v0", "not a module name"),
+        (f"{CARTPOLE} --data.env os.path", "not a class or a function"),
+        ("fit --config dqn/pong --data.env_kwargs '{repeat_action_probability: 0.2}'", "both set"),
         ("evaluate nowhere", "no run folder or checkpoint at 'nowhere'"),
         ("evaluate typo.yaml", "is damaged"),
         ("evaluate . --episodes 0", "episodes must be"),

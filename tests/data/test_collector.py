@@ -10,6 +10,7 @@ from lit_drl.data.collector import Collector
 from lit_drl.data.feeds import RolloutFeed
 from lit_drl.envs.recipe import EnvRecipe
 from tests.toys import Counter
+from tests.training import fit, small
 
 
 def collector(recipe, **options):
@@ -63,3 +64,8 @@ def test_rewards_are_clipped_by_default_for_atari_alone():
         data = RLDataModule(env)
         data.connect(PPO())
         assert data.clip_rewards is clipped
+
+
+def test_an_info_key_that_never_comes_is_reported_once(caplog):
+    fit(small(PPO), Counter, 96, info_keys=["step", "stpe"])
+    assert caplog.text.count("has not yet held ['stpe']") == 1

@@ -140,3 +140,10 @@ def test_every_stored_step_is_sampled_equally_often():
 def test_a_replay_that_cannot_fit_gives_both_sizes():
     with pytest.raises(UsageError, match=r"needs 7,07\d\.\d GB, and [\d,.]+ GB of memory is available"):
         RLDataModule("ALE/Pong-v5", 1e9, replay_size=1e9).connect(DQN())
+
+
+def test_a_containers_memory_limit_counts(monkeypatch, tmp_path):
+    (tmp_path / "memory.max").write_text("500000000\n")
+    monkeypatch.setattr("lit_drl.data.replay.CONTAINER_LIMIT", tmp_path / "memory.max")
+    with pytest.raises(UsageError, match=r"needs 0\.7 GB, and 0\.5 GB"):
+        RLDataModule("ALE/Pong-v5").connect(DQN())

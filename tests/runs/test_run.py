@@ -1,5 +1,6 @@
 import errno
 import json
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -138,3 +139,30 @@ def test_a_terminal_gets_a_bar(monkeypatch, capsys):
     shown = capsys.readouterr().err
     assert "\r100%|" in shown
     assert "frames/s" in shown
+
+
+@pytest.mark.parametrize(("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+def test_a_signal_saves_and_stops(number, raised):
+    handler = signal.getsignal(number)
+    interrupt = Watch(lambda model: model.frames == 64 and signal.raise_signal(number))
+    with pytest.raises(raised) as stop:
+        run(frames=10_000, run_dir="run", callbacks=interrupt)
+    assert getattr(stop.value, "code", 143) == 143
+    assert load_policy("run").frames == 64
+    assert signal.getsignal(number) == handler
+
+
+def test_a_run_that_is_stopped_early_is_evaluated_at_its_end():
+    folder = run(frames=10_000, max_steps=10)
+    assert load_policy(folder / "checkpoints/best.ckpt").frames == load_policy(folder).frames == 96
+
+
+def test_runs_can_start_together_and_after_their_experiment_was_deleted():
+    code = "from lit_drl.runs.tracking import Tracker; Tracker('env', 'run').finalize()"
+    starts = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
+    assert [start.wait() for start in starts] == [0, 0]
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    client.delete_experiment(client.get_experiment_by_name("env").experiment_id)
+    tracker = tracking.Tracker("env", "run")
+    tracker.finalize()
+    assert client.get_experiment(tracker.experiment_id).name == "env (2)"

@@ -108,7 +108,10 @@ def test_a_torso_made_in_python_is_passed_again():
 
 def test_the_stored_env_comes_back_with_its_wrappers_and_limit():
     stack = partial(gym.wrappers.FrameStackObservation, stack_size=2)
-    assert evaluate(checkpoint(wrappers=[stack], max_episode_steps=3), 2).returns == [3, 3]
+    assert evaluate(
+        checkpoint(wrappers=[stack, {"gymnasium.wrappers.ReshapeObservation": {"shape": [4, 2]}}], max_episode_steps=3),
+        2,
+    ).returns == [3, 3]
 
 
 def test_a_users_env_needs_their_say_so():
@@ -118,8 +121,10 @@ def test_a_users_env_needs_their_say_so():
     assert evaluate(path, trust=True) == evaluate(path, env="tests.toys.Counter") == evaluate(path, env=Counter)
     with pytest.raises(UsageError, match="Choose an env that matches"):
         evaluate(path, env="CartPole-v1")
-    with pytest.raises(UsageError, match="made from Python objects"):
+    with pytest.raises(UsageError, match="a file cannot hold"):
         evaluate(checkpoint(lambda: Counter()), trust=True)
+    with pytest.raises(UsageError, match="a file cannot hold"):
+        evaluate(checkpoint(Counter, env_kwargs={"actions": gym.spaces.Discrete(2)}), trust=True)
 
 
 @pytest.mark.parametrize(
