@@ -217,4 +217,8 @@ class Torso(nn.Module):
         return features
 
 
+def cue_with(**anything):
+    return Cue()
+
+
 gym.register("Cue-v0", Cue)

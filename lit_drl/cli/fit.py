@@ -45,13 +45,16 @@ class FitCLI(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)
+        for name, value in (self.config.data.env_kwargs or {}).items():
+            if isinstance(value, str) and any(word.partition("=")[0] == f"--data.env_kwargs.{name}" for word in args):
+                self.config.data.env_kwargs[name] = parse_yaml(value)  # from a flag of its own, so not yet read
         if not isinstance(self.config.seed_everything, bool):
             whole("seed_everything", self.config.seed_everything, 0, 2**32 - 1)
 
     def instantiate_classes(self) -> None:
         written = parse_yaml(self.parser.dump(self.config))
         try:
-            made = self.parser.instantiate_classes(self.config)
+            made = self.parser.instantiate(self.config)
         except (ValueError, TypeError) as error:
             raise _first_cause(error) from None
         torso = written["model"].get("init_args", {}).get("torso")

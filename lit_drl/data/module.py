@@ -62,8 +62,8 @@ class RLDataModule(LightningDataModule):
         learning_starts: int | None = None,
         frames_per_update: float | None = None,
         clip_rewards: bool | None = None,
-        env_kwargs: dict[str, Any] | None = None,
-        wrappers: Sequence[Any] = (),
+        env_kwargs: dict | None = None,  # with Any for its values, the CLI would turn the text '007' into 7
+        wrappers: Sequence = (),
         max_episode_steps: int | None = None,
         info_keys: Sequence[str] = (),
         num_workers: int = 0,

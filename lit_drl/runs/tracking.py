@@ -53,6 +53,9 @@ class Tracker(MLFlowLogger):
                 f"Cannot start an MLflow run at {without_credentials(uri)} ({_brief(error)}). "
                 "Set MLFLOW_TRACKING_URI to a server or database that is up, or unset it to use ./mlflow.db."
             ) from None
+        finally:
+            if artifacts:  # MLflow exports the URI, and a later run would take it for the user's choice
+                os.environ.pop("MLFLOW_TRACKING_URI", None)
         self._sender.start()
 
     def log_config(self, config: dict[str, Any], file: Path) -> None:

@@ -21,7 +21,7 @@ def test_one_env_and_eight_report_the_same_episodes(env, limit):
 
     def returns(count):
         with closing(recipe.make_batch(count)) as envs:
-            return episodes.play(policy, envs, 11, 5, stochastic=False, has_time_limit=True).returns
+            return episodes.play(policy, envs, 9, 5, stochastic=False, has_time_limit=True).returns
 
     assert returns(1) == returns(8)
     assert len(set(returns(8))) > 1

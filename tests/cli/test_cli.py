@@ -91,9 +91,20 @@ def test_a_later_schedule_replaces_an_earlier_one(override, epsilon, cli):
 
 
 def test_env_kwargs_arrive_as_they_were_written(cli):
-    Path("mine.yaml").write_text("data: {env_kwargs: {rewards: {0: 1.5}, limit: .inf, name: '1e6', rate: 1e-5}}")
-    config = parse_yaml(cli(f"{CARTPOLE} --config mine.yaml --print_config")[1])
-    assert config["data"]["env_kwargs"] == {"rewards": {0: 1.5}, "limit": float("inf"), "name": "1e6", "rate": 1e-5}
+    Path("mine.yaml").write_text(
+        "data: {env_kwargs: {rewards: {0: 1.5}, limit: .inf, name: '1e6', code: '007', rate: 1e-5}}"
+    )
+    own = "--data.env_kwargs.size 5"
+    assert cli(f"fit --model PPO --data.env tests.toys.cue_with --config mine.yaml --run_dir run {QUICK} {own}")[0] == 0
+    config = read_config("run/config.yaml")
+    assert config["data"]["env_kwargs"] == {
+        "rewards": {0: 1.5},
+        "limit": float("inf"),
+        "name": "1e6",
+        "size": 5,
+        "code": "007",
+        "rate": 1e-5,
+    }
 
 
 def test_configs_stack_and_flags_win(cli):

@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -165,4 +166,5 @@ def test_runs_can_start_together_and_after_their_experiment_was_deleted():
     client.delete_experiment(client.get_experiment_by_name("env").experiment_id)
     tracker = tracking.Tracker("env", "run")
     tracker.finalize()
+    assert "MLFLOW_TRACKING_URI" not in os.environ
     assert client.get_experiment(tracker.experiment_id).name == "env (2)"
