@@ -203,6 +203,8 @@ class Torso(nn.Module):
         match self.quirk:
             case "branch" if features.mean() > 0:
                 return 2 * features
+            case "selection":
+                return features + features[observations[:, 0] < 9].sum() / 1000
             case "python random":
                 return features * (1 + (random.random() < 0.01))
             case "numpy random":

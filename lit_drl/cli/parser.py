@@ -44,10 +44,15 @@ class FitParser(LightningArgumentParser):
                 f"Missing {required[1]}. Give a config, as in `{PROGRAM} --config dqn/cartpole`, or a model "
                 f"and an env, as in `{PROGRAM} --model DQN --data.env CartPole-v1`."
             )
+        if required := re.search(r"arguments are required: (.*)", message):
+            return f"{setting} also needs {required[1]}. Give each under its init_args."
         given = re.findall(r"(?:Given|Got) value: (?!NestedArg)(.*)", message)
-        if setting == "model" and (name_given := re.search(r"dot import path string: (\S+)", message)):
+        if setting == "model":
             models = [cls.__name__ for cls in library_algorithms()]
-            return f"There is no model '{name_given[1]}'.{suggestion(name_given[1], models)} Use {', '.join(models)}."
+            if named := re.search(r"(?:dot import path string: |Expected a path but )(\w+)", message):
+                return f"There is no model '{named[1]}'.{suggestion(named[1], models)} Use {', '.join(models)}."
+            if "Not a valid subclass" in message or "'NoneType' is not iterable" in message:
+                return f"The model needs a class_path, such as {', '.join(models)}, beside its init_args."
         if missing := re.search(r"No module named '.*'|module '.*' has no attribute '.*'", message):
             return f"Cannot import the class given for {setting}: {missing[0]}. Give its path as module.Class."
         expected = dict.fromkeys(re.findall(r"Expected a (<class '[\w.]+'>|typing\.Literal\[.*\])", message))

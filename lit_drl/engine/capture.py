@@ -116,20 +116,22 @@ class Captured:
             keys.extend(outputs)
             return list(outputs.values())
 
-        with self._without_effects():
-            before = _python_state(self.owner)
-            try:
-                graph = trace(flat, [*inputs.values(), *self._state])
-            except Exception as error:
+        tensors = [*inputs.values(), *self._detached]
+        try:
+            with self._without_effects():
+                before = _python_state(self.owner)
+                exact = trace(flat, [*inputs.values(), *self._state])
+                after = _python_state(self.owner)
+                tuned = trace(lambda: exact(*tensors), tensors, reroute=True)
+                run = bind(tuned, self._detached)
+                run(*inputs.values())
+        except Exception as error:
+            with self._without_effects():
                 self._eager(inputs)  # a plain bug shows here, with its own traceback
-                raise CaptureError(f"cannot be traced: {_first_line(error)}") from error
-            after = _python_state(self.owner)
+            raise CaptureError(f"cannot be traced: {_first_line(error)}") from error
         if changed := [name for name in after if after[name] != before.get(name)]:
             raise CaptureError(f"changes {changed[0]}")
-        tensors = [*inputs.values(), *self._detached]
-        with self._without_effects():
-            tuned = trace(lambda: graph(*tensors), tensors, reroute=True)
-        return _Trace(graph, tuned, bind(tuned, self._detached), keys)
+        return _Trace(exact, tuned, run, keys)
 
     def _compare(self, found: _Trace, inputs: Tensors) -> None:
         with self._without_effects():

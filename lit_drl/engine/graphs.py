@@ -28,6 +28,8 @@ def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], r
     # make_fx knows a tensor by its identity, so it also follows those that `function` closes over.
     module = make_fx(lambda _: list(function()), FASTER_ROUTES if reroute else None)(list(tensors))
     for node in list(module.graph.nodes):
+        if _shape_depends_on_values(node):  # later operations would keep this call's sizes
+            raise ValueError(f"the shape of {node.target} depends on the values")
         if node.target in (aten.detach.default, aten.alias.default) or _is_idle_view(node):
             node.replace_all_uses_with(node.args[0])
         elif node.target is aten.t.default and node.args[0].target is aten.t.default:
@@ -36,6 +38,12 @@ def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], r
     module.graph.eliminate_dead_code()
     module.recompile()
     return module
+
+
+def _shape_depends_on_values(node: Any) -> bool:
+    if node.target is aten.index.Tensor:
+        return any(index is not None and index.meta["val"].dtype == torch.bool for index in node.args[1])
+    return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
 
 
 def _is_idle_view(node: Any) -> bool:

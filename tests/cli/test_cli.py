@@ -175,6 +175,8 @@ def test_a_users_torso_and_env_train_from_yaml_and_evaluate_with_trust(cli):
         (f"{CARTPOLE} --data.env ./mine:Env-v0", "not a module name"),
         (f"{CARTPOLE} --data.env os.path", "not a class or a function"),
         ("fit --config dqn/pong --data.env_kwargs '{repeat_action_probability: 0.2}'", "both set"),
+        ("fit --config typo.yaml --data.env CartPole-v1", "The model needs a class_path"),
+        (f"{CARTPOLE} --model.torso torch.nn.Linear", "model.torso also needs in_features"),
         ("evaluate nowhere", "no run folder or checkpoint at 'nowhere'"),
         ("evaluate typo.yaml", "is damaged"),
         ("evaluate . --episodes 0", "episodes must be"),

@@ -30,6 +30,7 @@ def test_dropout_and_batch_norm_are_captured_exactly(quirk, caplog):
     ("quirk", "reason"),
     [
         ("branch", "branches on the value of a tensor"),
+        ("selection", "depends on the values"),
         ("python random", "changes Python's random state"),
         ("numpy random", "changes NumPy's random state"),
         ("own generator", "changes Torso.rng"),
