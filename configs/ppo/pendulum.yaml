@@ -3,10 +3,15 @@ model:
   class_path: PPO
   init_args:
     gamma: 0.95
+    gae_lambda: 0.9
+    initial_std: 1.0
+    entropy_weight: 0.005
     learning_rate: {start: 2e-3, end: 0}
 data:
   env: Pendulum-v1
-  total_frames: 100_000
+  total_frames: 98_304 # 48 rollouts
+  rollout_steps: 256
+  batch_size: 128
 evaluation:
   every: 10_000
   episodes: 32
