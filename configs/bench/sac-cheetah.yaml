@@ -4,6 +4,7 @@ model:
   init_args:
     hidden: [256, 256]
     learning_rate: 3e-4
+    execution: compiled # as `auto` does in a long run
 data:
   env: HalfCheetah-v5
   total_frames: 1_800

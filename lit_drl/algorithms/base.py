@@ -34,8 +34,8 @@ from lit_drl.recipes import recipe_of
 from lit_drl.schedules import Schedule, Scheduled, value_at
 
 LARGE_UPDATE = 10_000_000  # weights times batch size
-# `auto` first runs as many updates as would have paid for compiling, so a run that stops early never waits.
-COMPILE_AT = {"asked": 2, "small": 25_000, "large": 2_000}
+# `auto` compiles only after many updates, so that a run which stops early never waits for it.
+COMPILE_AT = {"asked": 2, "small": 25_000, "large": 5_000}
 COUNTERS = ("frames", "updates", "last_update_frame", "schedule_frames")
 
 
@@ -249,10 +249,9 @@ class Algorithm(Settings):
     def _compile_at(self, dtype: torch.dtype) -> int | None:
         if self.execution != "auto" or self.device.type != "cpu":
             return COMPILE_AT["asked"] if self.execution == "compiled" else None
-        large = self.has_large_updates(self._data.plan)
-        if large and dtype == torch.float32:
-            return None  # Inductor saves the cost of calls and of casts; these updates were slower with it
-        start = COMPILE_AT["large" if large else "small"]
+        if self.spaces.has_images and dtype == torch.float32:
+            return None  # Inductor saves the cost of calls and of casts, and convolutions dwarf the first
+        start = COMPILE_AT["large" if self.has_large_updates(self._data.plan) else "small"]
         return start if self._data.total_frames * self._data.plan.updates_per_frame >= 3 * start else None
 
     def _diverged(self, what: str) -> TrainingError:
