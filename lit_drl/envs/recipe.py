@@ -118,7 +118,7 @@ class EnvRecipe:
     def make(self, render_mode: str | None = None) -> gym.Env:
         env: gym.Env
         spec = self.spec
-        kwargs = self.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
+        kwargs: dict[str, Any] = self.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
         if spec and is_atari(spec, self.env_kwargs):
             settings = emulator_settings(spec, self.env_kwargs, self.atari, self.max_episode_steps)
             env = AtariGame(settings, self.atari, render_mode)
