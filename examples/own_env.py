@@ -37,7 +37,7 @@ class Maze(gym.Env):
         return self._observation(), float(info["found"]), info["found"], False, info
 
     def _observation(self):
-        return {"agent": self.agent, "goal": self.goal}
+        return {"agent": self.agent.copy(), "goal": self.goal.copy()}
 
     def _info(self):
         reached = self.agent + MOVES
