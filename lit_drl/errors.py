@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import traceback
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -24,6 +25,20 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 
 def missing_extra(purpose: str, extra: str) -> UsageError:
     return UsageError(f"{purpose} needs the '{extra}' extra. In your lit_drl checkout, run: pip install '.[{extra}]'")
+
+
+def worker_failure(what_failed: str, error: Exception) -> Exception:
+    """What a worker process sends back: our own errors as they are, and any other with its traceback."""
+    if isinstance(error, UsageError | TrainingError):
+        return error
+    return TrainingError(f"{what_failed}:\n{''.join(traceback.format_exception(error))}")
+
+
+def worker_death(worker: str, exit_code: int | None, remedy: str) -> TrainingError:
+    return TrainingError(
+        f"{worker} died with exit code {exit_code}. {remedy} to see why. "
+        'A script that uses workers must train under `if __name__ == "__main__":`.'
+    )
 
 
 def in_range(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:

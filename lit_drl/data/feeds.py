@@ -14,6 +14,7 @@ from lit_drl.data.replay import make_replay
 
 # Many minibatches are gathered in one call, up to about this size.
 STACK_BYTES = 8_000_000
+TRAINING_SEEDS = (2**20, 2**30)  # above the seeds that evaluation uses
 
 
 class Feed:
@@ -106,7 +107,7 @@ class EpisodeFeed(Feed):
         rollout = self.collector.collect(self.plan.rollout_steps, until_all_end=True)
         records = self.collector.take_records()
         if self.plan.num_envs > 1 and len(rollout) < self.plan.rollout_steps:
-            self.collector.set_seed(int(self.rng.integers(2**20, 2**30)))  # drops episodes begun meanwhile
+            self.collector.set_seed(int(self.rng.integers(*TRAINING_SEEDS)))  # drops episodes begun meanwhile
         return Experience(rollout, *records, lambda samples: (1, iter([samples.unsqueeze(0)])))
 
 

@@ -12,7 +12,7 @@ from lightning import LightningDataModule
 
 from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan
 from lit_drl.data.collector import Collector
-from lit_drl.data.feeds import EpisodeFeed, Feed, ReplayFeed, RolloutFeed
+from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, ReplayFeed, RolloutFeed
 from lit_drl.data.replay import check_replay_fits
 from lit_drl.envs.atari import Atari
 from lit_drl.envs.batch import EnvBatch
@@ -133,7 +133,7 @@ class RLDataModule(LightningDataModule):
     def feed(self, algorithm: Learner) -> Feed:
         """Starts the envs. Their seed comes from torch's generator, so `seed_everything` sets it."""
         self.teardown("fit")
-        plan, seed = self.plan, int(torch.randint(2**20, 2**30, ()))  # above the seeds that evaluation uses
+        plan, seed = self.plan, int(torch.randint(*TRAINING_SEEDS, ()))
         self._envs = self.recipe.make_batch(plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys)
         collector = Collector(
             self._envs,

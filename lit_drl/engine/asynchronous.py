@@ -9,7 +9,6 @@ import pickle
 import queue
 import signal
 import time
-import traceback
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,7 @@ from lightning import Callback, Trainer, seed_everything
 from torch import Tensor
 
 from lit_drl.contracts import Experience
-from lit_drl.errors import TrainingError, UsageError
+from lit_drl.errors import worker_death, worker_failure
 from lit_drl.recipes import settings_of
 
 WAITING, RUNNING, STOPPING = range(3)
@@ -83,7 +82,7 @@ class Leader(Member):
 
     def report(self, algorithm: Any, experience: Experience) -> int:
         """Notes a rollout of this process, and returns the frames of all."""
-        _copy(self.shared.buffers, self._buffers)
+        torch._foreach_copy_(self.shared.buffers, self._buffers)
         self._hear_from_workers(algorithm)
         return self._count(experience)
 
@@ -107,10 +106,7 @@ class Leader(Member):
                     raise message
                 algorithm.statistics.add_records(*message)
             if exit_code is not None:
-                raise TrainingError(
-                    f"An A3C worker died with exit code {exit_code}. Set workers to 1 to see why. "
-                    'A script that uses workers must train under `if __name__ == "__main__":`.'
-                )
+                raise worker_death("An A3C worker", exit_code, "Set workers to 1")
 
 
 class Worker(Member):
@@ -120,12 +116,12 @@ class Worker(Member):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         trainer.optimizers[0].share(self.shared.optimizer)
         self._buffers = list(pl_module.buffers())
-        _copy(self._buffers, self.shared.buffers)
+        torch._foreach_copy_(self._buffers, self.shared.buffers)
         self.shared.ready[self.index] = 1
         self.wait_while(WAITING)
 
     def report(self, algorithm: Any, experience: Experience) -> int:
-        _copy(self._buffers, self.shared.buffers)
+        torch._foreach_copy_(self._buffers, self.shared.buffers)
         if experience.episodes or experience.reports:
             self.outbox.put((experience.episodes, experience.reports))
         if not self._in_phase(RUNNING):
@@ -153,8 +149,7 @@ def _work(worker: Worker, job: bytes, precision: Any, seed: int) -> None:
         algorithm.member, algorithm.schedule_frames = worker, schedule_frames
         Trainer(barebones=True, accelerator="cpu", devices=1, precision=precision).fit(algorithm, data)
     except Exception as error:
-        readable = isinstance(error, UsageError | TrainingError)
-        worker.outbox.put(error if readable else TrainingError(f"An A3C worker failed:\n{traceback.format_exc()}"))
+        worker.outbox.put(worker_failure("An A3C worker failed", error))
         return
     worker.wait_while(RUNNING)  # to the leader, any earlier exit is a death
     worker.outbox.cancel_join_thread()
@@ -165,8 +160,3 @@ def _next_message(inbox: Any) -> Any:
         return inbox.get_nowait()
     except queue.Empty:
         return None
-
-
-def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:
-    for target, source in zip(targets, sources, strict=True):
-        target.copy_(source)

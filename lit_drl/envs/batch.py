@@ -69,7 +69,7 @@ class LocalEnvs:
         ended = []
         for index, action in enumerate(actions.tolist() if isinstance(self.spaces.action, Discrete) else actions):
             observation, reward, terminal, timed_out, info = self.envs[index].step(action)
-            rewards[index] = reward = _finite_reward(reward)
+            rewards[index] = _finite_reward(reward)
             if terminal or timed_out:
                 terminated[index], truncated[index] = terminal, timed_out
                 ended.append(index)

@@ -3,7 +3,6 @@
 import multiprocessing
 import pickle
 import signal
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -15,7 +14,7 @@ import numpy as np
 
 from lit_drl.contracts import Arrays
 from lit_drl.envs.batch import LocalEnvs, Step
-from lit_drl.errors import TrainingError, UsageError
+from lit_drl.errors import worker_death, worker_failure
 
 
 class WorkerEnvs:
@@ -65,10 +64,7 @@ class WorkerEnvs:
                 answer = pipe.recv()
             except (EOFError, ConnectionError):
                 process.join(timeout=5)
-                answer = TrainingError(
-                    f"An env worker died with exit code {process.exitcode}. Set num_workers to 0 to see why. "
-                    'A script that uses workers must train under `if __name__ == "__main__":`.'
-                )
+                answer = worker_death("An env worker", process.exitcode, "Set num_workers to 0")
             if isinstance(answer, Exception):
                 self.close()
                 raise answer
@@ -92,10 +88,8 @@ def _serve(pipe: Connection, arguments: bytes) -> None:
             method, argument = pipe.recv()
             pipe.send(getattr(envs, method)(argument))
     except Exception as error:
-        if not isinstance(error, UsageError | TrainingError):
-            error = TrainingError(f"The env failed in a worker:\n{traceback.format_exc()}")
         with suppress(ConnectionError):  # the trainer has closed the pipe: the normal way to end
-            pipe.send(error)
+            pipe.send(worker_failure("The env failed in a worker", error))
     finally:
         if envs:
             envs.close()
