@@ -102,6 +102,17 @@ class EpisodePlan(DataPlan):
         return 1 / self.frames_per_minibatch
 
 
+@dataclass(frozen=True, kw_only=True)
+class StreamPlan(DataPlan):
+    """No minibatches: the algorithm is a `StreamLearner`, and learns from each step before it takes the next."""
+
+    batch_size: None = None
+
+    @property
+    def updates_per_frame(self) -> float:
+        return 1 / self.num_envs
+
+
 class Episode(NamedTuple):
     total_reward: float
     length: int
@@ -135,6 +146,11 @@ class Learner(Protocol):
     def build(self, spaces: Any) -> None: ...
 
     def data_plan(self, total_frames: int) -> DataPlan: ...
+
+
+class StreamLearner(Learner, Protocol):
+    def after_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> None:
+        """Takes what `behaviour` was given and returned, and the envs' `Step`."""
 
 
 @runtime_checkable

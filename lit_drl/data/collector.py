@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class Collector(BaseCollector):
     ) -> None:
         self.envs, self.behaviour, self.rollout_steps = envs, behaviour, rollout_steps
         self.memory_size, self.clip_rewards, self.info_keys = memory_size, clip_rewards, info_keys
+        self.after_step: Callable[[Arrays, Arrays, Step], None] | None = None
         self._unreported = set(info_keys)
         self.total_frames = -1  # endless; the datamodule decides when to stop
         self.set_seed(seed)
@@ -80,6 +81,9 @@ class Collector(BaseCollector):
             step = self.envs.step(self.envs.spaces.to_env(outputs[ACTION]))
             rows.append({**self._inputs, **outputs, STEP_COUNT: self._lengths})
             results.append(step)
+            if self.after_step:
+                clipped = step._replace(reward=step.reward.clip(-1, 1)) if self.clip_rewards else step
+                self.after_step(self._inputs, outputs, clipped)
             ended = self._keep_score(step)
             self._inputs = step.inputs
             if self.memory_size:

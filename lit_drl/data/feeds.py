@@ -111,6 +111,15 @@ class EpisodeFeed(Feed):
         return Experience(rollout, *records, lambda samples: (1, iter([samples.unsqueeze(0)])))
 
 
+class StreamFeed(Feed):
+    """The algorithm has learned from each step by the time that it gets the rollout."""
+
+    def _next(self) -> Experience:
+        steps_left = math.ceil((self.total_frames - self.frames) / self.plan.num_envs)
+        rollout = self.collector.collect(min(self.plan.rollout_steps, steps_left))
+        return Experience(rollout, *self.collector.take_records(), lambda _: (0, iter(())))
+
+
 def _gather(samples: TensorDict, rows: torch.Tensor) -> TensorDict:
     """samples[rows], by whole rows: indexing a tensor copies it element by element."""
     leaves = samples.items(include_nested=True, leaves_only=True)

@@ -10,9 +10,9 @@ import gymnasium as gym
 import torch
 from lightning import LightningDataModule
 
-from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan
+from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, StreamLearner, StreamPlan
 from lit_drl.data.collector import Collector
-from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, ReplayFeed, RolloutFeed
+from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, ReplayFeed, RolloutFeed, StreamFeed
 from lit_drl.data.replay import check_replay_fits
 from lit_drl.envs.atari import Atari
 from lit_drl.envs.batch import EnvBatch
@@ -102,7 +102,7 @@ class RLDataModule(LightningDataModule):
         algorithm.build(self.spaces)
         plan = algorithm.data_plan(self.total_frames)
         unused = [name for name in self._chosen if not hasattr(plan, name)]
-        unused += ["batch_size"] * (isinstance(plan, EpisodePlan) and "batch_size" in self._chosen)
+        unused += ["batch_size"] * (isinstance(plan, EpisodePlan | StreamPlan) and "batch_size" in self._chosen)
         if unused:
             raise UsageError(f"{type(algorithm).__name__} does not use data.{unused[0]}. Leave it unset.")
         self.plan = dataclasses.replace(plan, **self._chosen)
@@ -144,6 +144,9 @@ class RLDataModule(LightningDataModule):
             bool(self.clip_rewards),
             self.info_keys,
         )
+        if isinstance(plan, StreamPlan):
+            collector.after_step = cast(StreamLearner, algorithm).after_step
+            return StreamFeed(collector, plan, algorithm.frames, self.total_frames, seed)
         if not isinstance(plan, ReplayPlan):
             feed = EpisodeFeed if isinstance(plan, EpisodePlan) else RolloutFeed
             return feed(collector, plan, algorithm.frames, self.total_frames, seed)
