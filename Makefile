@@ -15,7 +15,7 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 bench: .venv/installed .venv-sb3/installed
 	$(BIN)/python -m benchmarks.speed --peer-python .venv-sb3/bin/python $(ARGS)

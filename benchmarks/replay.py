@@ -4,6 +4,7 @@ import timeit
 
 import numpy as np
 import psutil
+import torch
 
 from benchmarks.runs import hardware
 from lit_drl import DQN, RLDataModule
@@ -23,7 +24,7 @@ def main():
         data = RLDataModule("ALE/Pong-v5", size, num_envs=1, replay_size=size)
         data.connect(DQN())
         before = psutil.Process().memory_info().rss
-        replay = make_replay(data.spaces, data.plan, seed=0)
+        replay = make_replay(data.spaces, data.plan, torch.Generator())
         while len(replay) < size:
             replay.extend(game)
         gigabytes = (psutil.Process().memory_info().rss - before) / 1e9

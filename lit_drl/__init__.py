@@ -30,6 +30,7 @@ _HOMES = {
     "Policy": "acting.policy",
     "RLDataModule": "data.module",
     "RMSProp": "engine.rmsprop",
+    "Saving": "runs.saving",
     "TrainingError": "errors",
     "UsageError": "errors",
     "evaluate": "runs.sources",

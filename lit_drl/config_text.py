@@ -1,9 +1,12 @@
 """The YAML of config files."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import yaml
+
+from lit_drl.errors import UsageError
 
 SCIENTIFIC = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
 
@@ -34,6 +37,19 @@ Loader.yaml_implicit_resolvers = {
 
 def parse_yaml(text: str | bytes) -> Any:
     return yaml.load(text, Loader)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = parse_yaml(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise UsageError(f"Cannot read {path}, line {line}: {error.problem}. Mend the YAML there.") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from error
+    if not isinstance(settings, dict | None):
+        raise UsageError(f"{path} must hold settings by name, such as `model:` and `data:`.")
+    return settings or {}
 
 
 class Dumper(yaml.SafeDumper):

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tensordict import TensorDict
     from torch import Tensor
 
+    from lit_drl.ranks import Ranks
+
 Key: TypeAlias = str | tuple[str, ...]
 # A TensorDict's leaves by key. The per-step paths use these, as a TensorDict costs more than a small env.
 Arrays: TypeAlias = dict[Key, np.ndarray]
@@ -40,6 +42,7 @@ WEIGHT = "weight"  # multiplies a sample's loss; 0 masks it out
 LOSS = "loss"  # a loss module's per-sample loss; its other outputs are logged
 
 CHECKPOINT_KEY = "lit_drl"  # our part of a Lightning checkpoint
+RANKS_KEY = "lit_drl_ranks"  # what each rank alone held, which only a resume needs
 FORMAT_VERSION = 1  # of checkpoints and run folders
 
 
@@ -118,16 +121,20 @@ class Episode(NamedTuple):
     length: int
 
 
+# Takes the samples that the algorithm made of a rollout.
+# Returns the number of updates, and their minibatches in stacks of shape [updates, batch, ...].
+Minibatches: TypeAlias = "Callable[[TensorDict], tuple[int, Iterator[TensorDict]]]"
+
+
 @dataclass
 class Experience:
     """The batch of one `training_step`: one collection, and the minibatches of all its updates."""
 
     rollout: TensorDict
+    frames: int  # collected by all ranks together
     episodes: list[Episode]
     reports: dict[str, list[float]]  # the `info` values that the user asked for
-    # Takes the samples that the algorithm made of the rollout.
-    # Returns the number of updates, and their minibatches in stacks of shape [updates, batch, ...].
-    minibatches: Callable[[TensorDict], tuple[int, Iterator[TensorDict]]]
+    minibatches: Minibatches
 
 
 # From a batch of observations to actions, and to whatever else the algorithm wants stored.
@@ -138,7 +145,9 @@ class Learner(Protocol):
     """What a datamodule asks of an algorithm."""
 
     frames: int
+    pretrained: bool  # its policy came from another run, so it need not start at random
     behaviour: Behaviour
+    ranks: Ranks
 
     @property
     def memory_size(self) -> int: ...
@@ -146,6 +155,9 @@ class Learner(Protocol):
     def build(self, spaces: Any) -> None: ...
 
     def data_plan(self, total_frames: int) -> DataPlan: ...
+
+    def before_collecting(self, cut: np.ndarray) -> None:
+        """`cut` marks the envs whose open episodes a resume could not restore."""
 
 
 class StreamLearner(Learner, Protocol):
@@ -161,3 +173,11 @@ class DataSource(Protocol):
     plan: DataPlan
 
     def describe_env(self) -> dict[str, Any]: ...
+
+    def describe(self) -> dict[str, Any]: ...
+
+    def check_resumable(self, settings: dict[str, Any]) -> None: ...
+
+    def rank_state(self) -> dict[str, Any]: ...
+
+    def load_rank_state(self, state: dict[str, Any] | None) -> None: ...

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from lit_drl.errors import UsageError, suggestion
 
 LIVE = "<python object>"  # stands for what only existed in the program that trained
+NEW_RUN = "To change it, start a new run from these weights with --init_from."
 
 
 def settings_names(cls: type) -> list[str]:
@@ -58,6 +60,32 @@ def plain(value: Any, named: bool = True) -> Any:
 
 def recipe_of(part: Any) -> dict[str, Any]:
     return {"class_path": import_path(type(part)), "init_args": plain(settings_of(part))}
+
+
+def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings under the names of their flags."""
+    for name, value in settings.items():
+        if isinstance(value, dict) and value:
+            yield from flattened(value, prefix if name == "init_args" else f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def require_same(stored: dict[str, Any], given: dict[str, Any], remedy: str, free: Collection[str] = ()) -> None:
+    """Refuses the first setting that differs from the stored one, unless it is `free` or lies under one that is."""
+    old, new = (dict(flattened(_with_lists(settings))) for settings in (stored, given))
+    unknown = [name for name, value in (*old.items(), *new.items()) if value == LIVE]
+    skipped = tuple(f"{name}." for name in (*free, *unknown))
+    for name in new | old:
+        was, now = old.get(name), new.get(name)
+        if was != now and not f"{name}.".startswith(skipped):
+            raise UsageError(f"The run has {name} = {was!r}, and cannot go on with {now!r}. {remedy}")
+
+
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_lists(item) for key, item in value.items() if item != {}}
+    return list(map(_with_lists, value)) if isinstance(value, list | tuple) else value
 
 
 def import_path(definition: Any) -> str:

@@ -1,13 +1,19 @@
 import os
+import shlex
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
+from lit_drl.cli.main import main
+
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
 os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # so that they find tests.toys
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 torch.set_num_threads(1)
 
@@ -28,3 +34,15 @@ def real_bf16(monkeypatch):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(command):
+        try:
+            status = main(shlex.split(command))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

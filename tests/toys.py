@@ -113,6 +113,50 @@ class Counter(gym.Env):
         )
 
 
+class Walk(gym.Env):
+    """A noisy walk that the actions steer. Replaying an episode's actions restores it."""
+
+    observation_space = Box(-9, 9, (2,))
+
+    def __init__(self, actions=OFFSET_ACTIONS, shortest=5, longest=15):
+        self.action_space, self.lengths = actions, (shortest, longest + 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left, self.place = self.np_random.integers(*self.lengths), self.np_random.normal(size=2)
+        return self._show(), {}
+
+    def step(self, action):
+        self.place = 0.8 * self.place + self.np_random.normal(size=2) / 2 + np.tanh(np.sum(action) / 5)
+        self.left -= 1
+        ended, high = self.left == 0, bool(self.place[0] > 0)
+        return self._show(), float(self.place[1]), ended and high, ended and not high, {}
+
+    def _show(self):
+        return self.place.clip(-9, 9).astype(np.float32)
+
+
+class Calendar(Walk):
+    """Each episode is a new day, which it shows. Replaying actions alone would restore the wrong day."""
+
+    day = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.day += 1
+        return super().reset(seed=seed)
+
+    def _show(self):
+        return super()._show() / 2 + np.float32(self.day / 100)
+
+
+class SavedCalendar(Calendar):
+    def state_dict(self):
+        return {name: vars(self).get(name) for name in ("day", "left", "place")}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
+
+
 class Masked(gym.Env):
     """One of three actions is illegal at each step, and taking it is an error."""
 

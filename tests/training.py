@@ -27,19 +27,23 @@ def small(cls, **settings):
     return cls(**{"hidden": [16], "learning_rate": 0.01} | special | settings)
 
 
+def has_replay(model):
+    return not isinstance(model, OnPolicy)
+
+
 def small_data(model, env, frames, **settings):
     sizes = {"num_envs": 4, "rollout_steps": 8}
-    if not isinstance(model, OnPolicy):
+    if has_replay(model):
         sizes |= {"batch_size": 32, "frames_per_update": 4, "learning_starts": 32}
     return RLDataModule(env, frames, **sizes | settings)
 
 
-def fit(model, env, frames, trainer=None, **data):
+def fit(model, env, frames, trainer=None, ckpt_path=None, **data):
     """Trains with a stock Trainer, and returns it."""
     L.seed_everything(0, verbose=False)
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = L.Trainer(**quiet | {"enable_model_summary": False, "accelerator": "cpu"} | (trainer or {}))
-    trainer.fit(model, small_data(model, env, frames, **data))
+    trainer.fit(model, small_data(model, env, frames, **data), ckpt_path=ckpt_path)
     return trainer
 
 
@@ -80,3 +84,13 @@ class Metrics(L.pytorch.loggers.Logger):
     def log_metrics(self, metrics, step=None):
         for name, value in metrics.items():
             self.history.setdefault(name, []).append((step, value))
+
+
+class Forward(L.Callback):
+    """Gives a run a logger without MLflow's start-up."""
+
+    def __init__(self, logger):
+        self.logger = logger
+
+    def setup(self, trainer, model, stage):
+        trainer.loggers = [self.logger]

@@ -42,6 +42,8 @@ class A3C(JointCritic):
 
     def check_trainer(self, trainer: Any) -> None:
         super().check_trainer(trainer)
+        if trainer.world_size > 1:
+            raise UsageError("A3C's workers share one machine's memory. Set model.workers, not devices, or use A2C.")
         if trainer.strategy.root_device.type != "cpu":
             raise UsageError("A3C runs on CPU cores. Set the trainer's accelerator to cpu, or use A2C.")
 

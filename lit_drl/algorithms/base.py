@@ -1,4 +1,4 @@
-"""What all algorithms share: optimisation, target updates, counters, logging and checkpoints."""
+"""What all algorithms share: optimisation, target updates, schedules and logging."""
 
 import math
 from abc import abstractmethod
@@ -9,34 +9,28 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_drl.acting.policy import Policy
-from lit_drl.algorithms.settings import Settings
+from lit_drl.algorithms.resumable import Resumable
 from lit_drl.algorithms.statistics import Statistics
-from lit_drl.contracts import (
-    CHECKPOINT_KEY,
-    FORMAT_VERSION,
-    Behaviour,
-    DataPlan,
-    DataSource,
-    Experience,
-    Tensors,
-)
+from lit_drl.contracts import Behaviour, DataPlan, DataSource, Experience, Tensors
 from lit_drl.engine.allocator import keep_freed_memory
 from lit_drl.engine.capture import CaptureMode
+from lit_drl.engine.gradients import GradientStep
 from lit_drl.engine.precision import autocast, check_precision, compute_dtype
-from lit_drl.engine.runner import Engine, GradientStep, unstack
+from lit_drl.engine.runner import Engine, unstack
 from lit_drl.errors import TrainingError, UsageError
+from lit_drl.networks.encoder import Encoder
 from lit_drl.objectives.targets import TargetUpdate
-from lit_drl.recipes import recipe_of
+from lit_drl.ranks import Ranks
 from lit_drl.schedules import Schedule, Scheduled, value_at
 
 LARGE_UPDATE = 10_000_000  # weights times batch size
 # `auto` compiles only after many updates, so that a run which stops early never waits for it.
 COMPILE_AT = {"asked": 2, "small": 25_000, "large": 5_000}
-COUNTERS = ("frames", "updates", "last_update_frame", "schedule_frames")
 
 
 @dataclass
@@ -58,7 +52,7 @@ class Objective:
     learning_rate: Schedule | None = None
 
 
-class Algorithm(Settings):
+class Algorithm(Resumable):
     """The base of every algorithm. One `training_step` is one collection and all its updates.
 
     A subclass sets `action_spaces`, and defines `defaults`, `build_networks`, `data_plan` and `objectives`.
@@ -71,8 +65,7 @@ class Algorithm(Settings):
         super().__init__(**settings)
         self.automatic_optimization = False
         self.statistics = Statistics()
-        self.frames = self.updates = self.last_update_frame = 0
-        self.schedule_frames = 0  # the first run's total_frames, so that a longer run rewinds no schedule
+        self.pretrained = False
 
     @abstractmethod
     def data_plan(self, total_frames: int) -> DataPlan:
@@ -96,7 +89,7 @@ class Algorithm(Settings):
                 self._step_metrics[objective.name].append(step(batch))
 
     def count_frames(self, experience: Experience) -> None:
-        self.frames += experience.rollout.numel()
+        self.frames += experience.frames
 
     def has_large_updates(self, plan: DataPlan) -> bool:
         """Whether an update's time goes to arithmetic, and not to the cost of each call."""
@@ -109,14 +102,16 @@ class Algorithm(Settings):
 
     def policy(self) -> Policy:
         """The policy, in fp32. It shares this algorithm's weights, on the device that they are on now."""
+        if not hasattr(self, "actor"):
+            raise UsageError("This model has not been trained in this process. Use load_policy on its checkpoint.")
         capture = self.engine.mode.enabled if hasattr(self, "engine") else self.execution != "eager"
         engine = Engine(self.actor.eval(), self.device, CaptureMode(capture))
         greedy, sample = engine.behaviour(self.actor.greedy), engine.behaviour(self.actor.sample)
         return Policy(self.spaces, greedy, sample, self.memory_size, self.frames)
 
-    @Settings.trainer.setter  # type: ignore[attr-defined]
+    @Resumable.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Any) -> None:
-        Settings.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        Resumable.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer and trainer.fit_loop.max_epochs is None:
             trainer.fit_loop.max_epochs = -1  # frames end the run; Lightning warns before any hook could say so
 
@@ -125,29 +120,27 @@ class Algorithm(Settings):
         data = getattr(self.trainer, "datamodule", None)
         if not isinstance(data, DataSource):
             raise UsageError("An algorithm trains on an RLDataModule: trainer.fit(model, RLDataModule(env)).")
-        self._data = data
+        self._data, self.ranks = data, Ranks.of(self.trainer)
         self.schedule_frames = self.schedule_frames or data.total_frames
 
     def check_trainer(self, trainer: Any) -> None:
         check_precision(trainer.precision)
-        if trainer.world_size > 1:
-            raise UsageError("Training on several devices is not supported. Set the trainer's devices to 1.")
+        strategy = trainer.strategy
+        if not isinstance(strategy, SingleDeviceStrategy) and type(strategy) is not DDPStrategy:
+            raise UsageError(f"The strategy {type(strategy).__name__} is not supported. Use auto or ddp.")
+        if self.execution == "cuda-graphs" and strategy.root_device.type != "cuda":
+            raise UsageError("execution: cuda-graphs needs a CUDA device. Leave execution unset.")
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Also readies the engine, as Lightning calls this once the weights are on their device."""
         keep_freed_memory()
         dtype = compute_dtype(self.trainer.precision, self.device)
-        mode = CaptureMode(self.execution != "eager", self._compile_at(dtype))
+        mode = CaptureMode(self.execution != "eager", self._compile_at(dtype), self.execution == "cuda-graphs")
         batch_dims = 2 if self.memory_size else 1  # a recurrent network learns from sequences
-        self.engine = Engine(self, self.device, mode, dtype, batch_dims)
+        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        self.engine = Engine(self, self.device, mode, dtype, batch_dims, self.ranks, scaler)
         self.behaviour = self.engine.behaviour(self.actor.explore)
-        self._steps = [
-            (
-                goal,
-                GradientStep(self.engine, goal.loss, self.make_optimizer(goal.parameters), self.max_grad_norm),
-            )
-            for goal in self.objectives()
-        ]
+        self._steps = [(objective, self._gradient_step(objective)) for objective in self.objectives()]
         self._step_metrics: dict[str, list[Tensor]] = defaultdict(list)
         self._targets = self.target_updates()
         self.train()  # as Lightning expects until training starts
@@ -163,7 +156,9 @@ class Algorithm(Settings):
         updates_before = self.updates
         with autocast(self.device, torch.float32):  # the engine picks the precision of each part
             self._learn(experience)
-            self.preprocessor.update(experience.rollout)  # last, so that updates see what the policy saw
+            if not self.frozen:  # last, so that updates see what the policy saw
+                self.preprocessor.update(experience.rollout, self.ranks)
+        self.ranks.follow_first(self._torso_buffers)  # such as BatchNorm's; DDP does so only in automatic optimisation
         self.count_frames(experience)
         self._advance_schedules()
         self._account(experience)
@@ -174,6 +169,9 @@ class Algorithm(Settings):
             self.trainer.should_stop = True
 
     def on_train_end(self) -> None:
+        self.log_remaining_statistics()
+
+    def log_remaining_statistics(self) -> None:
         if self.frames > self.statistics.taken_at:
             self._log_statistics()
 
@@ -186,23 +184,26 @@ class Algorithm(Settings):
     def log_by_frame(self, metrics: dict[str, float]) -> None:
         """Like `log_dict`, with the exact frame count as the step."""
         self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
-        for logger in self.trainer.loggers:
+        for logger in self.trainer.loggers if self.ranks.rank == 0 else ():
             logger.log_metrics(metrics, step=self.frames)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise self._diverged("the weights")
-        checkpoint[CHECKPOINT_KEY] = {
-            "format_version": FORMAT_VERSION,
-            "algorithm": recipe_of(self),
-            "spaces": self.spaces.describe(),
-            "env": self._data.describe_env(),
-            "counters": {name: getattr(self, name) for name in COUNTERS},
-        }
+        super().on_save_checkpoint(checkpoint)
+
+    def rank_state(self) -> dict[str, Any]:
+        mode = self.engine.mode
+        capture = {"enabled": mode.enabled or self.execution == "eager", "calls": mode.calls}
+        return super().rank_state() | {"capture": capture, "recent_returns": self.statistics.recent_returns}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        super().load_rank_state(state)
+        self.engine.mode.resume(**state["capture"])
+        self.statistics.recent_returns.extend(state["recent_returns"])
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        for name in COUNTERS:
-            setattr(self, name, checkpoint[CHECKPOINT_KEY]["counters"][name])
+        super().on_load_checkpoint(checkpoint)
         for setting in self._scheduled:
             setting.move_to(self.frames, self.schedule_frames)
 
@@ -210,10 +211,22 @@ class Algorithm(Settings):
     def _scheduled(self) -> list[Scheduled]:
         return [module for module in self.modules() if isinstance(module, Scheduled)]
 
+    @property
+    def _torso_buffers(self) -> list[Tensor]:
+        return [buffer for torso in self._torsos for buffer in torso.buffers()] if self.ranks.connected else []
+
+    @cached_property
+    def _torsos(self) -> list[nn.Module]:
+        return [module.torso for module in self.modules() if isinstance(module, Encoder)]
+
+    def _gradient_step(self, objective: Objective) -> GradientStep:
+        optimizer = self.make_optimizer(objective.parameters)
+        return GradientStep(self.engine, objective.loss, optimizer, self.max_grad_norm, objective.name)
+
     def _learn(self, experience: Experience) -> None:
         updates, stacks = experience.minibatches(self.prepare(experience.rollout))
         # Updates count as spread over the frames just collected, so periods hold for any batch shape.
-        first, collected = self.updates, experience.rollout.numel()
+        first, collected = self.updates, experience.frames
         for stack in stacks:
             for batch in unstack(stack, self.device):
                 self.updates += 1
@@ -244,15 +257,17 @@ class Algorithm(Settings):
             self._log_statistics()
 
     def _log_statistics(self) -> None:
-        self.log_by_frame(self.statistics.take(self.frames) | self._schedule_values | {"updates": self.updates})
+        means = self.statistics.take(self.frames, self.ranks)
+        self.log_by_frame(means | self._schedule_values | {"updates": self.updates})
 
     def _compile_at(self, dtype: torch.dtype) -> int | None:
         if self.execution != "auto" or self.device.type != "cpu":
-            return COMPILE_AT["asked"] if self.execution == "compiled" else None
+            return COMPILE_AT["asked"] if self.execution in ("compiled", "cuda-graphs") else None
         if self.spaces.has_images and dtype == torch.float32:
             return None  # Inductor saves the cost of calls and of casts, and convolutions dwarf the first
         start = COMPILE_AT["large" if self.has_large_updates(self._data.plan) else "small"]
-        return start if self._data.total_frames * self._data.plan.updates_per_frame >= 3 * start else None
+        updates = self._data.total_frames * self._data.plan.updates_per_frame / self.ranks.count
+        return start if updates >= 3 * start else None
 
     def _diverged(self, what: str) -> TrainingError:
         return TrainingError(

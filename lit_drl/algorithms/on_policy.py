@@ -31,6 +31,7 @@ from lit_drl.networks.policy_value import Body, PolicyValueNetwork
 from lit_drl.networks.recurrent import Core, CoreKind
 from lit_drl.objectives.policy_gradient import PolicyGradientLoss, ValueLoss
 from lit_drl.objectives.returns import generalized_advantages
+from lit_drl.ranks import Ranks
 from lit_drl.rewards.scaling import RewardScaler
 from lit_drl.schedules import Schedule, checked
 
@@ -86,13 +87,21 @@ class OnPolicy(Algorithm):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._value = self.engine.behaviour(lambda inputs: {VALUE: self.actor.network.value(inputs)})
+        self._value = self.engine.behaviour(lambda inputs: {VALUE: self.actor.network.value(inputs)}, "value")
+
+    def rank_state(self) -> dict[str, Any]:
+        return super().rank_state() | {"discounted_rewards": self.reward_scaler and self.reward_scaler.carried}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        super().load_rank_state(state)
+        if self.reward_scaler:
+            self.reward_scaler.carried = state["discounted_rewards"]
 
     def estimates(self, rollout: TensorDict) -> Tensors:
         """What the losses read, each of shape [steps, envs, ...]."""
         rewards, values = rollout[REWARD], self._values(rollout)
         if self.reward_scaler:
-            rewards = self.reward_scaler(rewards, rollout[IS_INIT])
+            rewards = self.reward_scaler(rewards, rollout[IS_INIT], self.ranks)
         flags = rollout[TERMINATED].numpy(), rollout[DONE].numpy()
         next_values = self._next_values(rollout, values)
         advantages = generalized_advantages(rewards.numpy(), values, next_values, *flags, self.gamma, self.gae_lambda)
@@ -128,8 +137,9 @@ def flattened(samples: Tensors) -> TensorDict:
     return TensorDict(flat, [len(flat[ACTION])])
 
 
-def standardized(values: torch.Tensor) -> torch.Tensor:
-    return (values - values.mean()) / (values.std(correction=0) + 1e-8)
+def standardized(values: torch.Tensor, ranks: Ranks) -> torch.Tensor:
+    centred = values - ranks.mean(values.mean())
+    return centred / (ranks.mean(centred.square().mean()).sqrt() + 1e-8)
 
 
 class SeparateCritic(OnPolicy):

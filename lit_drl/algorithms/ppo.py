@@ -62,4 +62,4 @@ class PPO(JointCritic):
 
     def estimates(self, rollout: TensorDict) -> Tensors:
         samples = super().estimates(rollout)
-        return samples | {ADVANTAGE: standardized(samples[ADVANTAGE])}
+        return samples | {ADVANTAGE: standardized(samples[ADVANTAGE], self.ranks)}

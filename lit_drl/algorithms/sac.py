@@ -68,11 +68,9 @@ class SAC(OffPolicy):
         self.temperature, self.learn_temperature = positive("temperature", temperature), learn_temperature
         self.target_entropy = None if target_entropy is None else in_range("target_entropy", target_entropy, -math.inf)
 
-    def defaults(self) -> dict[str, Any]:
-        return super().defaults() | {"target_entropy": -float(self.spaces.action_size)}
-
     def build_networks(self) -> None:
         policy = SquashedGaussianPolicy(self.make_encoder(), self.make_dense, self.spaces.action_size)
-        target_entropy = self.target_entropy if self.learn_temperature else None
+        aim = -self.spaces.action_size if self.target_entropy is None else self.target_entropy
+        target_entropy = aim if self.learn_temperature else None
         self.actor = SquashedSampling(policy)
         self.loss = SoftLoss(policy, self.make_critics(2), self.preprocessor, self.temperature, target_entropy)

@@ -17,7 +17,8 @@ from lit_drl.networks.layers import Activation, Dense
 from lit_drl.schedules import Schedule, checked, value_at
 from lit_drl.spaces import Spaces
 
-Execution: TypeAlias = Literal["auto", "eager", "traced", "compiled"]
+Execution: TypeAlias = Literal["auto", "eager", "traced", "compiled", "cuda-graphs"]
+Frozen: TypeAlias = Literal["torso", "body"]
 
 
 class Settings(LightningModule, ABC):
@@ -35,8 +36,10 @@ class Settings(LightningModule, ABC):
         activation: The nonlinearity of those layers.
         layer_norm: Put a LayerNorm in each of those layers.
         normalize_observations: Standardise observations by running statistics, which are saved with the policy.
-        execution: How updates run: `eager` as written, `traced` from a captured graph, or `compiled` by
-            Inductor. `auto` traces, and compiles if the run is long enough to gain by it.
+        frozen: What does not learn, for fine-tuning: the `torso`, or the `body`, which adds the policy's
+            dense layers. Either also fixes the statistics of observations.
+        execution: How updates run: `eager` as written, `traced` from a captured graph, `compiled` by
+            Inductor, or as `cuda-graphs`. `auto` traces, and compiles if the run is long enough to gain by it.
     """
 
     action_spaces: ClassVar[tuple[type, ...]]
@@ -57,6 +60,7 @@ class Settings(LightningModule, ABC):
         activation: Activation | None = None,
         layer_norm: bool | None = None,
         normalize_observations: bool | None = None,
+        frozen: Frozen | None = None,
         execution: Execution = "auto",
     ) -> None:
         super().__init__()
@@ -74,6 +78,7 @@ class Settings(LightningModule, ABC):
         self.activation: Any = activation and one_of("activation", activation, get_args(Activation))
         self.layer_norm = layer_norm
         self.normalize_observations = normalize_observations
+        self.frozen = frozen and one_of("frozen", frozen, get_args(Frozen))
         self.execution = one_of("execution", execution, get_args(Execution))
 
     @abstractmethod
@@ -106,8 +111,25 @@ class Settings(LightningModule, ABC):
                 vars(self)[name] = value
         self.preprocessor = Preprocessor(spaces, bool(self.normalize_observations))
         self.build_networks()
+        if self.frozen:
+            self._freeze_parts()
         self.make_optimizer([nn.Parameter(torch.zeros(1))])  # so that wrong arguments fail now
         self.eval()
+
+    def frozen_parts(self) -> list[nn.Module]:
+        """Those of the policy."""
+        kinds = {None: (), "torso": (Encoder,), "body": (Encoder, Dense)}[self.frozen]
+        return [module for module in self.actor.modules() if isinstance(module, kinds)]
+
+    def _freeze_parts(self) -> None:
+        if not any(list(part.parameters()) for part in self.frozen_parts()):
+            remedy = "Set frozen to body, for the dense layers." if self.hidden else "Leave frozen unset."
+            raise UsageError(f"This network's {self.frozen} has no weights to freeze. {remedy}")
+        for part in self.frozen_parts():
+            part.requires_grad_(False)
+        for module in self.modules():
+            if isinstance(module, Encoder):
+                module.freeze()
 
     def make_encoder(self) -> Encoder:
         return Encoder(self.preprocessor, vars(self)["torso"])

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from lit_drl.contracts import Episode
+from lit_drl.ranks import Ranks
 
 RECENT_EPISODES = 20
 
@@ -15,7 +16,7 @@ class Statistics:
     def __init__(self) -> None:
         self._sums: dict[str, float] = defaultdict(float)
         self._counts: dict[str, int] = defaultdict(int)
-        self._recent: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.restart(0)
 
     def restart(self, frames: int) -> None:
@@ -25,7 +26,7 @@ class Statistics:
 
     @property
     def recent_return(self) -> float | None:
-        return sum(self._recent) / len(self._recent) if self._recent else None
+        return sum(self.recent_returns) / len(self.recent_returns) if self.recent_returns else None
 
     def add(self, name: str, values: Sequence[float]) -> None:
         if values:
@@ -35,14 +36,17 @@ class Statistics:
     def add_records(self, episodes: list[Episode], reports: dict[str, list[float]]) -> None:
         if episodes:
             returns, lengths = zip(*episodes, strict=True)
-            self._recent.extend(returns)
+            self.recent_returns.extend(returns)
             self.add("episode/return", returns)
             self.add("episode/length", lengths)
         for name, values in reports.items():
             self.add(name, values)
 
-    def take(self, frames: int) -> dict[str, float]:
-        metrics = {name: total / self._counts[name] for name, total in self._sums.items()}
+    def take(self, frames: int, ranks: Ranks) -> dict[str, float]:
+        """The means over all ranks."""
+        sums, counts = zip(*ranks.gather((self._sums, self._counts)), strict=True)
+        names = dict.fromkeys(name for each in sums for name in each)
+        metrics = {name: sum(each[name] for each in sums) / sum(each[name] for each in counts) for name in names}
         metrics["frames_per_second"] = (frames - self.taken_at) / (time.perf_counter() - self._since)
         self.restart(frames)
         return metrics

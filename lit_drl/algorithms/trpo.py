@@ -9,7 +9,7 @@ from torch import Tensor
 from lit_drl.algorithms.base import Objective
 from lit_drl.algorithms.on_policy import OnPolicy, flattened, standardized
 from lit_drl.contracts import ACTION, ADVANTAGE, LOG_PROB, VALUE_TARGET, RolloutPlan
-from lit_drl.errors import in_range, positive, whole
+from lit_drl.errors import UsageError, in_range, positive, whole
 from lit_drl.objectives.policy_gradient import ValueLoss
 from lit_drl.objectives.trust_region import trust_region_step
 from lit_drl.schedules import Scheduled
@@ -47,6 +47,11 @@ class TRPO(OnPolicy):
     def defaults(self) -> dict[str, Any]:
         return super().defaults() | {"learning_rate": 1e-3, "entropy_weight": 0.0}
 
+    def check_trainer(self, trainer: Any) -> None:
+        super().check_trainer(trainer)
+        if trainer.precision == "16-mixed":
+            raise UsageError("TRPO's second derivatives do not fit fp16's range. Use bf16-mixed, not 16-mixed.")
+
     def data_plan(self, total_frames: int) -> RolloutPlan:
         return RolloutPlan(num_envs=8, rollout_steps=128, batch_size=128, epochs=5)
 
@@ -65,7 +70,7 @@ class TRPO(OnPolicy):
         return samples.select(*self.spaces.layout, VALUE_TARGET)
 
     def improve_policy(self, samples: TensorDict) -> None:
-        network, advantage = self.actor.network, standardized(samples[ADVANTAGE])
+        network, advantage = self.actor.network, standardized(samples[ADVANTAGE], self.ranks)
         with torch.no_grad(), self.engine.autocast():
             old_policy = network.policy(samples)
 
@@ -77,6 +82,6 @@ class TRPO(OnPolicy):
             return objective.mean(), old_policy.divergence(policy).mean()  # type: ignore[arg-type]
 
         parameters = [parameter for parameter in network.policy_parameters() if parameter.requires_grad]
-        results = trust_region_step(parameters, measure, self.max_kl, self.cg_iterations, self.cg_damping)
+        results = trust_region_step(parameters, measure, self.max_kl, self.cg_iterations, self.cg_damping, self.ranks)
         for name, value in results.items():
             self.record(f"actor/{name}", [value])

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from lit_drl.config_text import parse_yaml
+from lit_drl.config_text import read_settings
 from lit_drl.errors import UsageError, suggestion
 
 _PACKAGE = Path(__file__).parents[1]
@@ -34,13 +32,4 @@ def read_config(name: str) -> dict[str, Any]:
                 "`lit-drl list` shows the bundled ones."
             )
         path = BUNDLED / f"{bundled}.yaml"
-    try:
-        settings = parse_yaml(path.read_bytes())
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise UsageError(f"Cannot read {name}, line {line}: {error.problem}. Mend the YAML there.") from error
-    except yaml.YAMLError as error:
-        raise UsageError(f"{name} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from error
-    if not isinstance(settings, dict | None):
-        raise UsageError(f"{name} must hold settings by name, such as `model:` and `data:`.")
-    return settings or {}
+    return read_settings(path)

@@ -1,5 +1,6 @@
-"""`lit-drl fit`, on LightningCLI."""
+"""`lit-drl fit` and `lit-drl resume`, on LightningCLI."""
 
+import dataclasses
 import inspect
 import logging
 from typing import Any
@@ -10,35 +11,45 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.cli.parser import PROGRAM, FitParser, prepared
+from lit_drl.cli.stored import resume_arguments, with_source_settings
 from lit_drl.config_text import parse_yaml
 from lit_drl.data.module import RLDataModule
 from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import is_ours
 from lit_drl.runs.evaluation import Evaluation
+from lit_drl.runs.options import RunOptions
 from lit_drl.runs.run import Run
+from lit_drl.runs.saving import Saving
+from lit_drl.runs.tracking import scrubbed
 
 # The rest of the Trainer's settings are about epochs, validation and data loaders, which a run has none of.
 TRAINER_SETTINGS = {
     *("accelerator", "strategy", "devices", "num_nodes", "precision", "logger", "callbacks", "plugins"),
     *("max_time", "enable_progress_bar", "deterministic", "benchmark", "profiler"),
 }
+RUN_SETTINGS = (
+    ("run_dir", str, "The run's folder. One that holds the same run goes on with it. Default: a new one under runs/."),
+    ("threads", int, "CPU threads per rank. Default: 1 for a small network, otherwise a share of the cores."),
+    (
+        "init_from",
+        str,
+        "A run, checkpoint or MLflow URI to take weights from, and settings if no model is given.",
+    ),
+    ("ckpt_path", str, "A checkpoint to go on from, with its optimisers, counters and replay."),
+)
 
 
 class FitCLI(LightningCLI):
     """Parses the settings and makes the model and datamodule; `Run` makes the Trainer."""
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--run_dir", type=str | None, help="An empty or new folder. Default: a new one under runs/."
-        )
-        parser.add_argument(
-            "--threads",
-            type=int | None,
-            help="CPU threads. Default: 1 for a small network, otherwise all cores.",
-        )
+        for name, kind, explanation in RUN_SETTINGS:
+            parser.add_argument(f"--{name}", type=kind | None, help=explanation)
+        parser.add_argument("--trust", action="store_true", help="Let a stored run import the code that it names.")
         parser.add_lightning_class_args(Algorithm, "model", subclass_mode=True)
         parser.add_class_arguments(RLDataModule, "data")
         parser.add_class_arguments(Evaluation, "evaluation")
+        parser.add_class_arguments(Saving, "saving")
         unused = set(inspect.signature(Trainer).parameters) - TRAINER_SETTINGS
         parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, skip=set(unused))
         parser.set_defaults({"trainer.devices": 1})
@@ -61,8 +72,10 @@ class FitCLI(LightningCLI):
         if torso and not is_ours(torso["class_path"]):
             made.model.torso.config_recipe = torso  # how to make it again, for the checkpoint
         trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}
-        self.run = Run(made.model, made.data, made.run_dir, made.evaluation, made.threads, trainer)
-        self.run.config["trainer"] = {name: value for name, value in written["trainer"].items() if value is not None}
+        options = RunOptions(*(made[field.name] for field in dataclasses.fields(RunOptions)))
+        self.run = Run(made.model, made.data, options, trainer)
+        given = {name: value for name, value in written["trainer"].items() if value is not None}
+        self.run.config["trainer"] = scrubbed(given)
 
 
 def _first_cause(error: BaseException) -> UsageError:
@@ -73,6 +86,14 @@ def _first_cause(error: BaseException) -> UsageError:
 
 
 def fit(arguments: list[str]) -> None:
+    make_run(with_source_settings(arguments)).fit()
+
+
+def resume(arguments: list[str]) -> None:
+    make_run(resume_arguments(arguments)).fit()
+
+
+def make_run(arguments: list[str]) -> Run:
     names = ", ".join(cls.__name__ for cls in library_algorithms())  # importing them lets --model take a name
     logging.getLogger("lightning.fabric.utilities.seed").setLevel(logging.WARNING)
     description = (
@@ -95,4 +116,4 @@ def fit(arguments: list[str]) -> None:
             "dump_header": None,
         },
     )
-    cli.run.fit()
+    return cli.run

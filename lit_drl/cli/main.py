@@ -41,13 +41,14 @@ def _run(arguments: list[str]) -> None:
     parser = Parser(prog="lit-drl", description="Deep reinforcement learning on Lightning and TorchRL.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     commands.add_parser("fit", help="train a policy")
+    commands.add_parser("resume", help="go on with a run that was stopped")
     _add_evaluate(commands.add_parser("evaluate", help="play episodes with a trained policy"))
     _add_list(commands.add_parser("list", help="list the bundled configs"))
     name = arguments[0] if arguments else "--help"
-    if name == "fit":
-        from lit_drl.cli.fit import fit
+    if name in ("fit", "resume"):
+        from lit_drl.cli import fit
 
-        return fit(arguments[1:])
+        return getattr(fit, name)(arguments[1:])
     if name not in commands.choices and not name.startswith("-"):
         raise UsageError(f"There is no command '{name}'.{suggestion(name, commands.choices)} See `lit-drl --help`.")
     options = parser.parse_args(arguments or [name])

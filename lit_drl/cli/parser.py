@@ -88,14 +88,22 @@ def _in_words(kind: str) -> str:
     return words.get(name, f"a {name}")
 
 
+class InlineConfig(str):
+    """Settings as one argument."""
+
+    @classmethod
+    def of(cls, settings: dict[str, Any]) -> "InlineConfig":
+        return cls(dump_yaml(settings, default_flow_style=True, width=float("inf")).strip())
+
+
 def prepared(arguments: list[str]) -> list[str]:
     """`arguments` as jsonargparse needs them: configs as their settings, and 1e6 as the whole number that it is."""
     words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--") else [each])]
     result: list[str] = []
     for flag, word in zip(["", *words], words, strict=False):
         if flag in ("--config", "-c"):
-            word = dump_yaml(read_config(word), default_flow_style=True, width=float("inf")).strip()
-        elif SCIENTIFIC.match(word) and flag != "--run_dir":
+            word = word if isinstance(word, InlineConfig) else InlineConfig.of(read_config(word))
+        elif SCIENTIFIC.match(word) and flag not in ("--run_dir", "--init_from", "--ckpt_path"):
             word = str(parse_yaml(word))
         if flag.startswith("--") and f"{flag}={word}" in arguments:
             result[-1] += f"={word}"

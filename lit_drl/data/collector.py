@@ -24,7 +24,8 @@ from lit_drl.contracts import (
     Episode,
     next_key,
 )
-from lit_drl.envs.batch import EnvBatch, Step
+from lit_drl.envs.batch import EnvBatch, OpenEpisode, Step
+from lit_drl.storing import packed
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,9 @@ class Collector(BaseCollector):
         info_keys: Sequence[str] = (),
     ) -> None:
         self.envs, self.behaviour, self.rollout_steps = envs, behaviour, rollout_steps
+        self.spaces = envs.spaces
+        self.in_step = True  # whether the envs stand where the last rollout ended
+        self._final_state: dict[str, Any] | None = None
         self.memory_size, self.clip_rewards, self.info_keys = memory_size, clip_rewards, info_keys
         self.after_step: Callable[[Arrays, Arrays, Step], None] | None = None
         self._unreported = set(info_keys)
@@ -59,7 +63,7 @@ class Collector(BaseCollector):
 
     def set_seed(self, seed: int, static_seed: bool = False) -> int:
         """Starts new episodes from `seed`."""
-        count = self.envs.num_envs
+        count, self._seed = self.envs.num_envs, seed
         self._inputs = self.envs.reset(seed)
         if self.memory_size:
             self._inputs[MEMORY] = np.zeros((count, self.memory_size), np.float32)
@@ -74,11 +78,11 @@ class Collector(BaseCollector):
 
     def collect(self, steps: int, until_all_end: bool = False) -> TensorDict:
         """A rollout of `steps` steps; with `until_all_end`, it stops once every env has ended an episode."""
-        rows, results = [], []
+        rows, results, self.in_step = [], [], False
         unfinished = np.ones(self.envs.num_envs, np.bool_)
         for _ in range(steps):
             outputs = self.behaviour(self._inputs)
-            step = self.envs.step(self.envs.spaces.to_env(outputs[ACTION]))
+            step = self.envs.step(self.spaces.to_env(outputs[ACTION]))
             rows.append({**self._inputs, **outputs, STEP_COUNT: self._lengths})
             results.append(step)
             if self.after_step:
@@ -90,6 +94,7 @@ class Collector(BaseCollector):
                 self._inputs = step.inputs | {MEMORY: outputs[next_key(MEMORY)] * ~ended[:, None]}
             if until_all_end and not (unfinished := unfinished & ~ended).any():
                 break
+        self.in_step = True
         return as_tensordict(self._stack(rows, results), (len(rows), self.envs.num_envs))
 
     def take_records(self) -> tuple[list[Episode], dict[str, list[float]]]:
@@ -129,11 +134,45 @@ class Collector(BaseCollector):
         return arrays
 
     def state_dict(self) -> dict[str, Any]:
-        raise NotImplementedError("Episodes in flight cannot be saved.")
+        """The episodes in flight; after `keep_final_state`, as they were then."""
+        return self._final_state or {
+            "envs": list(map(_if_storable, self.envs.states())) if self.in_step else [None] * self.envs.num_envs,
+            "inputs": self._inputs,
+            "returns": self._returns.copy(),
+            "lengths": self._lengths.copy(),
+        }
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        raise NotImplementedError("Episodes in flight cannot be restored.")
+    def load_state_dict(self, state_dict: dict[str, Any]) -> np.ndarray:
+        """Returns which envs could not be restored, and have started new episodes."""
+        saved, returns = state_dict["inputs"], state_dict["returns"]
+        episodes = [
+            OpenEpisode(state, {key: saved[key][index] for key in self.spaces.layout}, returns[index])
+            for index, state in enumerate(state_dict["envs"])
+        ]
+        self._inputs, cut = self.envs.restore(episodes, self._seed)
+        if self.memory_size:
+            self._inputs[MEMORY] = saved[MEMORY] * ~cut[:, None]
+        self._returns, self._lengths = returns * ~cut, state_dict["lengths"] * ~cut
+        if cut.any():
+            log.warning(
+                f"{cut.sum()} of {len(cut)} envs could not be restored, so their open episodes end as truncations. "
+                "All else is kept."
+            )
+        return cut
 
     def shutdown(self, timeout: float | None = None, close_env: bool = True, raise_on_error: bool = True) -> None:
         if close_env:
             self.envs.close()
+
+    def keep_final_state(self) -> None:
+        """For a checkpoint that is saved once the envs are closed."""
+        self._final_state = self.state_dict()
+
+
+def _if_storable(state: Any) -> Any:
+    try:
+        packed(state)
+    except TypeError as error:
+        log.warning(f"The env's state_dict is not saved, as {error}.")
+        return None
+    return state

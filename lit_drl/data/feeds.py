@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 import torch
 from tensordict import TensorDict
 
-from lit_drl.acting.uniform import UniformActions
-from lit_drl.contracts import DataPlan, Experience, ReplayPlan, RolloutPlan
+from lit_drl.contracts import DataPlan, Experience, Learner, Minibatches, RolloutPlan, StreamLearner
 from lit_drl.data.collector import Collector
-from lit_drl.data.replay import make_replay
 
 # Many minibatches are gathered in one call, up to about this size.
 STACK_BYTES = 8_000_000
@@ -18,57 +17,48 @@ TRAINING_SEEDS = (2**20, 2**30)  # above the seeds that evaluation uses
 
 
 class Feed:
-    """Sized, and no DataLoader: Lightning would otherwise fetch ahead, with a policy one step stale."""
+    """Sized, and no DataLoader: Lightning would otherwise fetch ahead, with a policy one step stale.
 
-    def __init__(self, collector: Collector, plan: DataPlan, frames: int, total_frames: int, seed: int) -> None:
+    `frames` and `total_frames` count over all ranks, which therefore stop together.
+    """
+
+    def __init__(self, collector: Collector, plan: DataPlan, learner: Learner, total_frames: int, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
-        self.collector, self.plan, self.frames, self.total_frames = collector, plan, frames, total_frames
-        layout = collector.envs.spaces.layout.values()
+        self.collector, self.plan, self.learner, self.ranks = collector, plan, learner, learner.ranks
+        self.frames, self.total_frames = learner.frames, total_frames
+        self._frames_per_step = plan.num_envs * self.ranks.count
+        self._cut = np.zeros(plan.num_envs, np.bool_)
+        layout = collector.spaces.layout.values()
         frame_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout)
         self._stack_height = max(STACK_BYTES // (frame_bytes * plan.frames_per_minibatch), 1)
 
     def __len__(self) -> int:
-        return math.ceil(self.total_frames / (self.plan.num_envs * self.plan.rollout_steps))
+        return math.ceil(self.total_frames / (self._frames_per_step * self.plan.rollout_steps))
 
     def __iter__(self) -> Iterator[Experience]:
+        self.learner.before_collecting(self._cut)
         while self.frames < self.total_frames:
             experience = self._next()
-            self.frames += experience.rollout.numel()
+            self.frames += experience.frames
             yield experience
+
+    def rank_state(self) -> dict[str, Any]:
+        """Not called `state_dict`, which Lightning would save for rank 0 alone."""
+        return {"rng": self.rng.bit_generator.state, "collector": self.collector.state_dict()}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        self._cut = self.collector.load_state_dict(state["collector"])
 
     def _next(self) -> Experience:
         raise NotImplementedError
 
+    def _collect_up_to_the_end(self) -> TensorDict:
+        steps_left = math.ceil((self.total_frames - self.frames) / self._frames_per_step)
+        return self.collector.collect(min(self.plan.rollout_steps, steps_left))
 
-class ReplayFeed(Feed):
-    """Acts at random until `learning_starts` frames are stored, then updates at a steady rate."""
-
-    plan: ReplayPlan
-
-    def __init__(self, collector: Collector, plan: ReplayPlan, frames: int, total_frames: int, seed: int) -> None:
-        super().__init__(collector, plan, frames, total_frames, seed)
-        spaces = collector.envs.spaces
-        self.replay = make_replay(spaces, plan, seed)
-        self._learning_starts = frames + plan.learning_starts
-        self._learned = collector.behaviour
-        # A run that goes on from a checkpoint refills its replay with the policy it has.
-        self._warm_up = self._learned if frames else UniformActions(spaces, self.rng)
-
-    def _next(self) -> Experience:
-        self.collector.behaviour = self._warm_up if self.frames < self._learning_starts else self._learned
-        steps_left = math.ceil((self.total_frames - self.frames) / self.plan.num_envs)
-        rollout = self.collector.collect(min(self.plan.rollout_steps, steps_left))
-        self.replay.extend(rollout)
-        updates = self._updates_by(self.frames + rollout.numel()) - self._updates_by(self.frames)
-        return Experience(rollout, *self.collector.take_records(), lambda _: (updates, self._sample(updates)))
-
-    def _updates_by(self, frames: int) -> int:
-        return int(max(frames - self._learning_starts, 0) / self.plan.frames_per_update)
-
-    def _sample(self, updates: int) -> Iterator[TensorDict]:
-        for done in range(0, updates, self._stack_height):
-            height = min(self._stack_height, updates - done)
-            yield self.replay.sample(height * self.plan.batch_size).reshape(height, self.plan.batch_size)
+    def _experience(self, rollout: TensorDict, minibatches: Minibatches) -> Experience:
+        return Experience(rollout, rollout.numel() * self.ranks.count, *self.collector.take_records(), minibatches)
 
 
 class RolloutFeed(Feed):
@@ -77,8 +67,7 @@ class RolloutFeed(Feed):
     plan: RolloutPlan
 
     def _next(self) -> Experience:
-        rollout = self.collector.collect(self.plan.rollout_steps)
-        return Experience(rollout, *self.collector.take_records(), self._minibatches)
+        return self._experience(self.collector.collect(self.plan.rollout_steps), self._minibatches)
 
     def _minibatches(self, samples: TensorDict) -> tuple[int, Iterator[TensorDict]]:
         count = min(max(samples.numel() // self.plan.frames_per_minibatch, 1), len(samples))
@@ -105,19 +94,19 @@ class EpisodeFeed(Feed):
 
     def _next(self) -> Experience:
         rollout = self.collector.collect(self.plan.rollout_steps, until_all_end=True)
-        records = self.collector.take_records()
+        experience = self._experience(rollout, lambda samples: (1, iter([samples.unsqueeze(0)])))
+        (experience.frames,) = self.ranks.totals(rollout.numel())
         if self.plan.num_envs > 1 and len(rollout) < self.plan.rollout_steps:
             self.collector.set_seed(int(self.rng.integers(*TRAINING_SEEDS)))  # drops episodes begun meanwhile
-        return Experience(rollout, *records, lambda samples: (1, iter([samples.unsqueeze(0)])))
+        return experience
 
 
 class StreamFeed(Feed):
     """The algorithm has learned from each step by the time that it gets the rollout."""
 
     def _next(self) -> Experience:
-        steps_left = math.ceil((self.total_frames - self.frames) / self.plan.num_envs)
-        rollout = self.collector.collect(min(self.plan.rollout_steps, steps_left))
-        return Experience(rollout, *self.collector.take_records(), lambda _: (0, iter(())))
+        self.collector.after_step = cast(StreamLearner, self.learner).after_step
+        return self._experience(self._collect_up_to_the_end(), lambda _: (0, iter(())))
 
 
 def _gather(samples: TensorDict, rows: torch.Tensor) -> TensorDict:

@@ -2,26 +2,38 @@
 
 import dataclasses
 import logging
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 import gymnasium as gym
+import numpy as np
 import torch
 from lightning import LightningDataModule
 
-from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, StreamLearner, StreamPlan
+from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, RolloutPlan, StreamPlan
 from lit_drl.data.collector import Collector
-from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, ReplayFeed, RolloutFeed, StreamFeed
+from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, RolloutFeed, StreamFeed
 from lit_drl.data.replay import check_replay_fits
+from lit_drl.data.replay_feed import ReplayFeed
+from lit_drl.data.replay_files import ReplayFiles
 from lit_drl.envs.atari import Atari
 from lit_drl.envs.batch import EnvBatch
 from lit_drl.envs.recipe import EnvRecipe
 from lit_drl.errors import UsageError, positive, whole
-from lit_drl.recipes import plain
+from lit_drl.randomness import CPU, seed_generators
+from lit_drl.recipes import NEW_RUN, plain, require_same
 from lit_drl.spaces import Spaces
 
 log = logging.getLogger(__name__)
+
+FEEDS: dict[type, type[Feed]] = {RolloutPlan: RolloutFeed, EpisodePlan: EpisodeFeed, StreamPlan: StreamFeed}
+FREE_ON_RESUME = [
+    f"data.{name}" for name in ("total_frames", "info_keys", "num_workers", "save_replay", "replay_on_device")
+]
 
 
 class RLDataModule(LightningDataModule):
@@ -30,14 +42,17 @@ class RLDataModule(LightningDataModule):
     Args:
         env: A Gymnasium id, `my_module:MyEnv-v0` for one that your module registers, or the import path
             of a class or function that makes an env. In Python, also that class or function itself.
-        total_frames: How long to train, in agent steps over all envs.
-        num_envs: Envs that are stepped together.
+        total_frames: How long to train, in agent steps over all envs and ranks.
+        num_envs: Envs that each rank steps together.
         rollout_steps: Steps per env in each collection.
-        batch_size: Frames per update.
+        batch_size: Frames that each rank brings to an update.
         epochs: Passes over each rollout, for algorithms without a replay.
-        replay_size: Frames that the replay keeps.
+        replay_size: Frames that each rank's replay keeps.
         learning_starts: Frames of random actions before the first update from the replay.
-        frames_per_update: Frames collected per update from the replay. Below 1, several updates per frame.
+        frames_per_update: Frames that each rank collects per update from the replay. Below 1, several
+            updates per frame.
+        save_replay: Save the replay with checkpoints. Without it, a resumed run fills its replay anew.
+        replay_on_device: Keep the replay's observations in the GPU's memory.
         clip_rewards: Learn from rewards clipped to [-1, 1]; logged returns stay the env's own.
             Default: only for Atari.
         env_kwargs: Keyword arguments for the env.
@@ -61,6 +76,8 @@ class RLDataModule(LightningDataModule):
         replay_size: int | None = None,
         learning_starts: int | None = None,
         frames_per_update: float | None = None,
+        save_replay: bool = True,
+        replay_on_device: bool = False,
         clip_rewards: bool | None = None,
         env_kwargs: dict | None = None,  # with Any for its values, the CLI would turn the text '007' into 7
         wrappers: Sequence = (),
@@ -73,7 +90,7 @@ class RLDataModule(LightningDataModule):
         self.recipe = EnvRecipe(env, env_kwargs or {}, wrappers, max_episode_steps, atari)
         self.total_frames = whole("total_frames", total_frames)
         self.num_workers = whole("num_workers", num_workers, 0)
-        self.clip_rewards = clip_rewards
+        self.clip_rewards, self.save_replay, self.replay_on_device = clip_rewards, save_replay, replay_on_device
         self.info_keys = [info_keys] if isinstance(info_keys, str) else list(info_keys)
         sizes = {
             "num_envs": num_envs,
@@ -89,27 +106,37 @@ class RLDataModule(LightningDataModule):
             self._chosen["frames_per_update"] = positive("frames_per_update", frames_per_update)
         self.spaces: Spaces
         self.plan: DataPlan
+        self.checkpoint_folder: Path | None = None  # if set, the replay is saved there and not in each checkpoint
+        self._rank_count, self._device = 1, CPU
         self._envs: EnvBatch | None = None
+        self._feed: Feed | None = None
+        self._resumed: dict[str, Any] | None = None
 
-    def connect(self, algorithm: Learner) -> None:
-        """Builds `algorithm` for the env and settles the plan. Refuses what cannot work, before training."""
+    def read_spaces(self) -> Spaces:
         if not hasattr(self, "spaces"):
-            probe = self.recipe.make_batch(1)
-            self.spaces = probe.spaces
-            probe.close()
-        if algorithm.frames >= self.total_frames:
-            raise UsageError(f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on.")
+            with closing(self.recipe.make_batch(1)) as probe:
+                self.spaces = probe.spaces
+        return self.spaces
+
+    def connect(self, algorithm: Learner, trainer: Any = None) -> None:
+        """Builds `algorithm` for the env and settles the plan. Refuses what cannot work, before training."""
+        if trainer:
+            self._rank_count, self._device = trainer.world_size, trainer.strategy.root_device
+        self.read_spaces()
+        self._require_frames_left(algorithm)
         algorithm.build(self.spaces)
         plan = algorithm.data_plan(self.total_frames)
         unused = [name for name in self._chosen if not hasattr(plan, name)]
         unused += ["batch_size"] * (isinstance(plan, EpisodePlan | StreamPlan) and "batch_size" in self._chosen)
+        unused += ["replay_on_device"] * (self.replay_on_device and not isinstance(plan, ReplayPlan))
         if unused:
             raise UsageError(f"{type(algorithm).__name__} does not use data.{unused[0]}. Leave it unset.")
         self.plan = dataclasses.replace(plan, **self._chosen)
         if self.clip_rewards is None:
             self.clip_rewards = self.recipe.is_atari
         if isinstance(self.plan, ReplayPlan):
-            check_replay_fits(self.spaces, self._replay_plan(self.plan))
+            copies, device = trainer.num_devices if trainer else 1, self._device if self.replay_on_device else None
+            check_replay_fits(self.spaces, self._replay_plan(self.plan), copies, device)
 
     def describe_env(self) -> dict[str, Any]:
         return self.recipe.describe()
@@ -117,23 +144,42 @@ class RLDataModule(LightningDataModule):
     def describe(self) -> dict[str, Any]:
         """The settings as a config file holds them, with the chosen values filled in."""
         planned = {name: value for name, value in vars(self.plan).items() if name not in ("gamma", "n_step")}
-        own = ("total_frames", "clip_rewards", "info_keys", "num_workers")
+        own = ("total_frames", "clip_rewards", "info_keys", "num_workers", "save_replay", "replay_on_device")
         return self.describe_env() | plain({name: getattr(self, name) for name in own} | planned)
+
+    def check_resumable(self, settings: dict[str, Any]) -> None:
+        """Refuses to go on from a checkpoint whose data had other `settings`."""
+        # The default of learning_starts follows total_frames, and the checkpoint holds the frame itself.
+        free = [*FREE_ON_RESUME, *["data.learning_starts"] * ("learning_starts" not in self._chosen)]
+        require_same({"data": settings}, {"data": self.describe()}, NEW_RUN, free)
 
     def setup(self, stage: str) -> None:
         assert self.trainer
-        self.connect(cast(Learner, self.trainer.lightning_module))
+        self._resumed = None
+        self.connect(cast(Learner, self.trainer.lightning_module), self.trainer)
 
     def train_dataloader(self) -> Feed:
         assert self.trainer
-        # Lightning warns of its own use of torch, and of a logging interval that we do not go by.
-        warnings.filterwarnings("ignore", ".*LeafSpec|The number of training batches", module="lightning")
-        return self.feed(cast(Learner, self.trainer.lightning_module))
+        # Lightning warns of its own use of torch, of a logging interval that we do not go by, of a
+        # loader whose state it does not hold, and of frozen modules.
+        ignored = ".*LeafSpec|The number of training batches|You're resuming from a checkpoint|Found .* in eval mode"
+        warnings.filterwarnings("ignore", ignored, module="lightning")
+        feed = self.feed(cast(Learner, self.trainer.lightning_module))
+        if state := self._resumed:
+            self._resumed = None
+            feed.load_rank_state(state)
+            if isinstance(feed, ReplayFeed):
+                feed.load_replay(state, Path(cast(str, self.trainer.ckpt_path)))
+        if isinstance(feed, ReplayFeed) and feed.learning_starts >= self.total_frames:
+            log.warning("The run ends before data.learning_starts frames are collected, so nothing is learned.")
+        return feed
 
     def feed(self, algorithm: Learner) -> Feed:
         """Starts the envs. Their seed comes from torch's generator, so `seed_everything` sets it."""
-        self.teardown("fit")
-        plan, seed = self.plan, int(torch.randint(*TRAINING_SEEDS, ()))
+        self._require_frames_left(algorithm)  # again, as a checkpoint may have been loaded since
+        self._close_envs()
+        self._feed = None  # frees the last replay before the next is made
+        plan, seed = self.plan, _rank_seed(algorithm, self._device)
         self._envs = self.recipe.make_batch(plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys)
         collector = Collector(
             self._envs,
@@ -144,31 +190,70 @@ class RLDataModule(LightningDataModule):
             bool(self.clip_rewards),
             self.info_keys,
         )
-        if isinstance(plan, StreamPlan):
-            collector.after_step = cast(StreamLearner, algorithm).after_step
-            return StreamFeed(collector, plan, algorithm.frames, self.total_frames, seed)
-        if not isinstance(plan, ReplayPlan):
-            feed = EpisodeFeed if isinstance(plan, EpisodePlan) else RolloutFeed
-            return feed(collector, plan, algorithm.frames, self.total_frames, seed)
-        if algorithm.frames + plan.learning_starts >= self.total_frames:
-            log.warning("The run ends before data.learning_starts frames are collected, so nothing is learned.")
-        return ReplayFeed(collector, self._replay_plan(plan), algorithm.frames, self.total_frames, seed)
+        if isinstance(plan, ReplayPlan):
+            device = self._device if self.replay_on_device else None
+            self._feed = ReplayFeed(collector, self._replay_plan(plan), algorithm, self.total_frames, seed, device)
+            if self.checkpoint_folder:
+                self._feed.files = ReplayFiles(self.checkpoint_folder, algorithm.ranks.rank)
+        else:
+            self._feed = FEEDS[type(plan)](collector, plan, algorithm, self.total_frames, seed)
+        return self._feed
+
+    def rank_state(self) -> dict[str, Any]:
+        if (feed := self._feed) is None:
+            return {}  # nothing has been collected
+        replay = feed.replay_state() if isinstance(feed, ReplayFeed) and self.save_replay else None
+        return feed.rank_state() | {"replay": replay}
+
+    def load_rank_state(self, state: dict[str, Any] | None) -> None:
+        self._resumed = state
+
+    @contextmanager
+    def saving_replay(self) -> Iterator[None]:
+        """Writes the new part of the replay to `checkpoint_folder`, for the checkpoint that is saved inside."""
+        feed = self._feed
+        if not (isinstance(feed, ReplayFeed) and feed.files and self.save_replay):
+            yield
+            return
+        feed.files.save(feed.replay.storage)
+        yield
+        feed.files.prune()
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # minibatches move as they are needed
 
     def teardown(self, stage: str) -> None:
-        if self._envs:
-            self._envs.close()
-        self._envs = None
+        if self._envs and self._feed:
+            self._feed.collector.keep_final_state()
+        self._close_envs()
 
     def on_exception(self, exception: BaseException) -> None:
+        if self._feed:
+            self._feed.collector.in_step = False
         self.teardown("fit")
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy for another process starts its own envs."""
-        return vars(self) | {"_envs": None, "trainer": None}
+        return vars(self) | dict.fromkeys(("_envs", "_feed", "_resumed", "checkpoint_folder", "trainer"))
+
+    def _require_frames_left(self, algorithm: Learner) -> None:
+        if algorithm.frames >= self.total_frames:
+            raise UsageError(f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on.")
+
+    def _close_envs(self) -> None:
+        if self._envs:
+            self._envs.close()
+        self._envs = None
 
     def _replay_plan(self, plan: ReplayPlan) -> ReplayPlan:
         """A replay is never larger than the run that fills it."""
-        return dataclasses.replace(plan, replay_size=min(plan.replay_size, self.total_frames))
+        share = math.ceil(self.total_frames / self._rank_count)
+        return dataclasses.replace(plan, replay_size=min(plan.replay_size, share))
+
+
+def _rank_seed(algorithm: Learner, device: torch.device) -> int:
+    """The envs' seed. With several ranks, each gets its own, and its own global random streams."""
+    if algorithm.ranks.count > 1:  # seed_everything gives them all one stream
+        entropy = [int(torch.randint(2**31, ())), algorithm.ranks.rank]
+        seed_generators(int(np.random.SeedSequence(entropy).generate_state(1)[0]), device)
+    return int(torch.randint(*TRAINING_SEEDS, ()))

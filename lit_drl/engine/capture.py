@@ -5,7 +5,7 @@ import pickle
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lit_drl.contracts import Key, Tensors
-from lit_drl.engine.graphs import Runnable, bind, compile_graph, trace
+from lit_drl.engine.graphs import Runnable, bind, compile_graph, cuda_graph, trace
+from lit_drl.randomness import forked_randomness
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +35,19 @@ class CaptureMode:
     Attributes:
         enabled: If false, they run eagerly.
         compile_at: The call of each trace at which Inductor takes over. None for never.
+        cuda_graphs: A CUDA graph takes over at that call, in place of Inductor.
+        calls: By function and batch shape. A resumed run takes these on, so it compiles at the same update.
     """
 
     enabled: bool = True
     compile_at: int | None = None
+    cuda_graphs: bool = False
+    calls: dict[str, dict[tuple[int, ...], int]] = field(default_factory=dict)
+
+    def resume(self, enabled: bool, calls: dict[str, dict[tuple[int, ...], int]]) -> None:
+        self.enabled &= enabled
+        for name, counts in calls.items():
+            self.calls.setdefault(name, {}).update(counts)
 
 
 @dataclass
@@ -46,7 +56,8 @@ class _Trace:
     tuned: torch.fx.GraphModule
     run: Runnable
     keys: list[Key]
-    calls: int = 0
+    calls: int = 0  # in this process
+    compiled: bool = False
 
 
 class Captured:
@@ -76,7 +87,8 @@ class Captured:
         self.function, self.owner, self.name, self.batch_dims = function, owner, name, batch_dims
         self.mode = mode or CaptureMode()
         self._compile_at = self.mode.compile_at and patience * self.mode.compile_at
-        self._traces: dict[tuple[int, torch.Size], _Trace] = {}
+        self._traces: dict[tuple[int, ...], _Trace] = {}
+        self._calls = self.mode.calls.setdefault(name, {})
         self._state = [*owner.parameters(), *owner.buffers()]
         self._detached = [tensor.detach() for tensor in self._state]
 
@@ -84,11 +96,11 @@ class Captured:
         if not self.mode.enabled:
             return self._eager(inputs)
         values = inputs.values()
-        signature = len(inputs), next(iter(values)).shape
-        found = self._traces.get(signature)
+        signature = len(inputs), *next(iter(values)).shape
+        found, calls = self._traces.get(signature), self._calls.get(signature, 0)
         try:
             if found is None:
-                if len(self._traces) == MOST_GRAPHS:
+                if not calls and len(self._calls) >= MOST_GRAPHS:
                     return self._eager(inputs)
                 found = self._traces[signature] = self._trace(inputs)
             if found.calls < 4 or found.calls % CHECK_EVERY == 0:
@@ -97,9 +109,9 @@ class Captured:
             log.warning(f"The networks run eagerly, which is slower, because the {self.name} {reason}.")
             self.mode.enabled = False
             return self._eager(inputs)
-        if found.calls == self._compile_at:
+        if self._compile_at and calls >= self._compile_at and not found.compiled:
             self._compile(found, inputs)
-        found.calls += 1
+        found.calls, self._calls[signature] = found.calls + 1, calls + 1
         return dict(zip(found.keys, found.run(*values), strict=True))
 
     def _eager(self, inputs: Tensors) -> Tensors:
@@ -142,11 +154,14 @@ class Captured:
                 raise CaptureError("gives other results than its trace")
 
     def _compile(self, found: _Trace, inputs: Tensors) -> None:
-        tensors = list(inputs.values())
+        tensors, found.compiled = list(inputs.values()), True
         try:
             with self._without_effects():
                 strides = _strides(found.run(*tensors))
-                compiled = compile_graph(found.tuned, tensors, self._detached)
+                if self.mode.cuda_graphs:
+                    compiled = cuda_graph(found.run, tensors)
+                else:
+                    compiled = compile_graph(found.tuned, tensors, self._detached)
                 if _strides(compiled(*tensors)) != strides:  # fused optimisers rely on the gradients' layout
                     raise CaptureError("it would change the layout of the results")
             found.run = compiled
@@ -172,18 +187,6 @@ class _NoValuesInPython(TorchFunctionMode):
         if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__):
             raise CaptureError(f"it calls Tensor.{func.__name__}")
         return func(*args, **kwargs or {})
-
-
-@contextmanager
-def forked_randomness(device: torch.device) -> Iterator[None]:
-    """Leaves the global generators of Python, NumPy and torch as it found them."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 def _python_state(owner: nn.Module) -> dict[str, Any]:

@@ -94,3 +94,21 @@ def compile_graph(graph: GraphModule, inputs: Sequence[Tensor], state: Sequence[
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         compiled = torch._inductor.compile(graph, [*inputs, *state], options)
     return lambda *inputs: compiled(*inputs, *state)
+
+
+def cuda_graph(run: Runnable, inputs: Sequence[Tensor]) -> Runnable:
+    """`run` as one launch. A CUDA graph reads and writes fixed addresses, so inputs and outputs are copied."""
+    fixed_inputs, graph, stream = [tensor.clone() for tensor in inputs], torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        run(*fixed_inputs)  # cuBLAS and cuDNN set themselves up on a stream's first call
+    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):  # NCCL has a thread of its own
+        fixed_outputs = run(*fixed_inputs)
+
+    def replay(*inputs: Tensor) -> Sequence[Tensor]:
+        torch._foreach_copy_(fixed_inputs, inputs)
+        graph.replay()
+        return [output.clone() for output in fixed_outputs]
+
+    return replay

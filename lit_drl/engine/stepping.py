@@ -19,7 +19,22 @@ class Stepper:
             torch._foreach_div_(list(gradients), divisor)
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient
+        self._step()
+
+    def _step(self) -> None:
         self.optimizer.step()
+
+
+class ScaledStepper(Stepper):
+    """For fp16: the scaler takes its factor out of the gradients, and skips a step whose gradients overflowed."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler) -> None:
+        super().__init__(optimizer)
+        self.scaler = scaler
+
+    def _step(self) -> None:
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
 
 
 class AdamStepper(Stepper):
@@ -31,9 +46,7 @@ class AdamStepper(Stepper):
 
     def __call__(self, gradients: Sequence[Tensor], divisor: Tensor | None) -> None:
         if self._state is not self.optimizer.state:  # the first step, or a checkpoint was loaded
-            super().__call__(gradients, divisor)
             self._bind()
-            return
         (group,) = self.optimizer.param_groups
         self._steps.add_(1)
         self._kernel(
@@ -53,6 +66,10 @@ class AdamStepper(Stepper):
     def _bind(self) -> None:
         self._state = self.optimizer.state
         states = [self._state[parameter] for parameter in self.parameters]
+        for state, parameter in zip(states, self.parameters, strict=True):
+            if not state:
+                moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+                state.update(moments, step=torch.zeros((), device=parameter.device))
         self._steps = torch.stack([state["step"] for state in states])
         for state, step in zip(states, self._steps, strict=True):
             state["step"] = step  # views of one tensor, which one call advances
@@ -63,7 +80,9 @@ class AdamStepper(Stepper):
         self._kernel: Any = torch._fused_adamw_ if decoupled else torch._fused_adam_
 
 
-def stepper_for(optimizer: torch.optim.Optimizer) -> Stepper:
+def stepper_for(optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler | None = None) -> Stepper:
+    if scaler:
+        return ScaledStepper(optimizer, scaler)
     settings = optimizer.defaults
     fused_adam = type(optimizer) in (torch.optim.Adam, torch.optim.AdamW) and settings["fused"]
     return (AdamStepper if fused_adam and not settings["amsgrad"] else Stepper)(optimizer)

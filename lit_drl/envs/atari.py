@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 
 from lit_drl.contracts import OBSERVATION, Arrays
-from lit_drl.envs.batch import LIFE_LOST, Step
+from lit_drl.envs.batch import LIFE_LOST, OpenEpisode, Step
 from lit_drl.errors import UsageError, in_range, whole
 from lit_drl.spaces import Spaces
 
@@ -130,6 +130,12 @@ class AtariEnvs:
             # Where a game ended, `info` already describes the next one.
             reports[:, column] = np.where(ended, np.nan, self.info.get(key, np.nan))
         return Step(reached, inputs, reward.astype(np.float64), terminated, truncated, life_lost, reports)
+
+    def states(self) -> list[Any]:
+        return [None] * self.num_envs  # ALE's vector env gives no access to its emulators
+
+    def restore(self, episodes: Sequence[OpenEpisode], seed: int) -> tuple[Arrays, np.ndarray]:
+        return self.reset(seed), np.ones(self.num_envs, np.bool_)
 
     def close(self) -> None:
         self.emulators.close()

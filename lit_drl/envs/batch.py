@@ -10,6 +10,7 @@ from gymnasium.spaces import Dict, Discrete, MultiDiscrete
 from gymnasium.wrappers import FrameStackObservation, RecordEpisodeStatistics, TimeLimit
 
 from lit_drl.contracts import ACTION_MASK, Arrays
+from lit_drl.envs.journal import Journal
 from lit_drl.errors import TrainingError, UsageError
 from lit_drl.spaces import Spaces
 
@@ -28,6 +29,14 @@ class Step(NamedTuple):
     reports: np.ndarray  # [envs, info keys]; NaN where an env did not report the key
 
 
+class OpenEpisode(NamedTuple):
+    """What was saved of an env, and what shows that another has come to the same point."""
+
+    state: Any  # None if nothing could be
+    inputs: Arrays
+    total_reward: float
+
+
 class EnvBatch(Protocol):
     spaces: Spaces
     num_envs: int
@@ -37,6 +46,12 @@ class EnvBatch(Protocol):
 
     def step(self, actions: np.ndarray) -> Step:
         """Takes the actions, given as the envs accept them."""
+
+    def states(self) -> list[Any]:
+        """The `state` of each env's open episode."""
+
+    def restore(self, episodes: Sequence[OpenEpisode], seed: int) -> tuple[Arrays, np.ndarray]:
+        """Takes up the episodes. Returns what to act on, and which envs had to start anew, seeded as in `reset`."""
 
     def close(self) -> None: ...
 
@@ -53,11 +68,12 @@ class LocalEnvs:
         self.spaces = _read_spaces(self.envs[0])
         self._float_keys = [leaf.key for leaf in self.spaces.leaves if leaf.dtype == np.float32]
         self._no_reports = np.empty((num_envs, 0))
+        self._journals = [Journal(env) for env in self.envs]
 
     def reset(self, seed: int) -> Arrays:
         inputs = self.spaces.blank_inputs(self.num_envs)
-        for index, env in enumerate(self.envs):
-            self._write(inputs, index, *env.reset(seed=seed + index))
+        for index, journal in enumerate(self._journals):
+            self._write(inputs, index, *journal.reset(seed + index))
         self._check_finite(inputs)
         return inputs
 
@@ -66,8 +82,9 @@ class LocalEnvs:
         rewards = np.empty(self.num_envs)
         terminated, truncated, life_lost = np.zeros((3, self.num_envs), np.bool_)
         reports = np.empty((self.num_envs, len(self.info_keys))) if self.info_keys else self._no_reports
-        ended = []
-        for index, action in enumerate(actions.tolist() if isinstance(self.spaces.action, Discrete) else actions):
+        ended, listed = [], actions.tolist()
+        for index, action in enumerate(listed if isinstance(self.spaces.action, Discrete) else actions):
+            self._journals[index].actions.append(listed[index])
             observation, reward, terminal, timed_out, info = self.envs[index].step(action)
             rewards[index] = _finite_reward(reward)
             if terminal or timed_out:
@@ -83,13 +100,39 @@ class LocalEnvs:
         if ended:
             inputs = {key: array.copy() for key, array in reached.items()}
             for index in ended:
-                self._write(inputs, index, *self.envs[index].reset())
+                self._write(inputs, index, *self._journals[index].reset())
             self._check_finite(inputs)
         return Step(reached, inputs, rewards, terminated, truncated, life_lost, reports)
+
+    def states(self) -> list[Any]:
+        return [journal.state() for journal in self._journals]
+
+    def restore(self, episodes: Sequence[OpenEpisode], seed: int) -> tuple[Arrays, np.ndarray]:
+        inputs = self.spaces.blank_inputs(self.num_envs)
+        cut = np.array([not self._restore(inputs, index, episode) for index, episode in enumerate(episodes)])
+        for index in cut.nonzero()[0].tolist():
+            self._write(inputs, index, *self._journals[index].reset(seed + index))
+        return inputs, cut
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _restore(self, inputs: Arrays, index: int, episode: OpenEpisode) -> bool:
+        if episode.state is None:
+            return False
+        try:
+            replayed = self._journals[index].restore(episode.state)
+            if replayed:
+                self._write(inputs, index, *replayed[:2])
+        except Exception:  # once an env has strayed, the old actions can be illegal in any way
+            return False
+        if replayed:
+            same = all(np.array_equal(inputs[key][index], saved) for key, saved in episode.inputs.items())
+            return same and replayed[2] == episode.total_reward
+        for key, saved in episode.inputs.items():
+            inputs[key][index] = saved
+        return True
 
     def _write(self, inputs: Arrays, index: int, observation: Any, info: dict, final: bool = False) -> None:
         for leaf in self.spaces.leaves:

@@ -92,11 +92,8 @@ class EnvRecipe:
             same = env.rpartition(":")[2] == stored["env"].rpartition(":")[2]
             settings |= {"env": env, "env_kwargs": stored["env_kwargs"] if same else {}}
         recipe = cls(**settings)
-        if env is None and (":" in stored["env"] or _is_import_path(stored["env"])):
-            require_trust(stored["env"], trust)
-        for (path,) in stored["wrappers"]:
-            if path not in HARMLESS_WRAPPERS:
-                require_trust(path, trust)
+        if not trust:
+            require_harmless(stored, env_was_named=env is not None)
         return recipe
 
     @cached_property
@@ -148,6 +145,15 @@ def make_env(env: EnvSource, render_mode: str | None = None, **settings: Any) ->
     `settings` are the datamodule's `env_kwargs`, `wrappers`, `max_episode_steps` and `atari`.
     """
     return EnvRecipe(env, **settings).make(render_mode)
+
+
+def require_harmless(stored: dict[str, Any], env_was_named: bool) -> None:
+    """Refuses a stored recipe that would import someone's code."""
+    if not env_was_named and (":" in stored["env"] or _is_import_path(stored["env"])):
+        require_trust(stored["env"], trust=False)
+    for (path,) in stored["wrappers"]:
+        if path not in HARMLESS_WRAPPERS:
+            require_trust(path, trust=False)
 
 
 def _is_import_path(env: str) -> bool:

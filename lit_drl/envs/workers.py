@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from lit_drl.contracts import Arrays
-from lit_drl.envs.batch import LocalEnvs, Step
+from lit_drl.envs.batch import LocalEnvs, OpenEpisode, Step
 from lit_drl.errors import worker_death, worker_failure
 
 
@@ -38,11 +38,19 @@ class WorkerEnvs:
         self.spaces = self._gather()[0]
 
     def reset(self, seed: int) -> Arrays:
-        return _join(self._ask("reset", [seed + int(share[0]) for share in self._shares]))
+        return _join(self._ask("reset", [(seed + int(share[0]),) for share in self._shares]))
 
     def step(self, actions: np.ndarray) -> Step:
-        steps = self._ask("step", [actions[share] for share in self._shares])
+        steps = self._ask("step", [(actions[share],) for share in self._shares])
         return Step(*map(_join, zip(*steps, strict=True)))
+
+    def states(self) -> list[Any]:
+        return [state for states in self._ask("states", [()] * len(self._shares)) for state in states]
+
+    def restore(self, episodes: Sequence[OpenEpisode], seed: int) -> tuple[Arrays, np.ndarray]:
+        arguments = [([episodes[index] for index in share], seed + int(share[0])) for share in self._shares]
+        inputs, cut = zip(*self._ask("restore", arguments), strict=True)
+        return _join(inputs), _join(cut)
 
     def close(self) -> None:
         for pipe in self._pipes:
@@ -51,7 +59,7 @@ class WorkerEnvs:
             process.join(timeout=5)
             process.kill()
 
-    def _ask(self, method: str, arguments: list[Any]) -> list[Any]:
+    def _ask(self, method: str, arguments: Sequence[tuple]) -> list[Any]:
         for pipe, argument in zip(self._pipes, arguments, strict=True):
             with suppress(ConnectionError):  # reported when we come to read
                 pipe.send((method, argument))
@@ -86,7 +94,7 @@ def _serve(pipe: Connection, arguments: bytes) -> None:
         pipe.send(envs.spaces)
         while True:
             method, argument = pipe.recv()
-            pipe.send(getattr(envs, method)(argument))
+            pipe.send(getattr(envs, method)(*argument))
     except Exception as error:
         with suppress(ConnectionError):  # the trainer has closed the pipe: the normal way to end
             pipe.send(worker_failure("The env failed in a worker", error))

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from lit_drl.errors import UsageError
 from lit_drl.networks.normalizers import ImageNormalizer, Normalizer
 from lit_drl.networks.torsos import CNN, Flatten, Observations
+from lit_drl.ranks import ALONE, Ranks
 from lit_drl.spaces import Leaf, Spaces
 
 
@@ -89,11 +91,11 @@ class Preprocessor(nn.Module):
         parts = {leaf.name: part(_samples(inputs, leaf)) for leaf, part in self._pairs()}
         return parts if self.spaces.leaves[0].path else parts[""]
 
-    def update(self, inputs: TensorDict) -> None:
+    def update(self, inputs: TensorDict, ranks: Ranks = ALONE) -> None:
         """Adds `inputs` to the running statistics, if any are kept."""
         for leaf, part in self._pairs():
             if isinstance(part, Numbers | Image) and part.normalizer:
-                part.normalizer.update(part.floats(_samples(inputs, leaf).to(part.normalizer.mean.device)))
+                part.normalizer.update(part.floats(_samples(inputs, leaf).to(part.normalizer.mean.device)), ranks)
 
     def _pairs(self) -> list[tuple[Leaf, nn.Module]]:
         return list(zip(self.spaces.leaves, self.parts, strict=True))
@@ -121,6 +123,15 @@ class Encoder(nn.Module):
         if isinstance(self.torso, CNN):
             self.torso.build({i: parts[i].shape[1:] for i, leaf in enumerate(spaces.leaves) if leaf.image_axes})
         self.features = self._measure(example)
+        self.frozen = False
+
+    def freeze(self) -> None:
+        """The torso keeps its weights and its batch statistics."""
+        self.frozen = True
+        self.torso.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
 
     def _measure(self, example: Observations) -> int:
         given = (

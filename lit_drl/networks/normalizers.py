@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from lit_drl.ranks import ALONE, Ranks
+
 
 class RunningMoments(nn.Module):
     """The mean and variance of all samples seen so far, merged batch by batch (Chan et al.)."""
@@ -17,12 +19,18 @@ class RunningMoments(nn.Module):
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("variance", torch.ones(shape))
 
-    def update(self, samples: Tensor) -> None:
-        """Takes in `samples`, of shape [n, *shape]."""
+    def update(self, samples: Tensor, ranks: Ranks = ALONE) -> None:
+        """Takes in every rank's `samples`, of shape [n, *shape]."""
         mean = samples.mean(0)
         variance = (samples - mean).square_().mean(0)
-        self.count += len(samples)
-        share = len(samples) / self.count
+        if not ranks.connected:
+            return self._merge(len(samples), mean, variance)
+        for counts, *moments in ranks.stack(torch.stack([torch.full_like(mean, len(samples)), mean, variance])):
+            self._merge(counts.flatten()[0].long(), *moments)
+
+    def _merge(self, count: int | Tensor, mean: Tensor, variance: Tensor) -> None:
+        self.count += count
+        share = count / self.count
         shift = mean - self.mean
         self.variance.copy_((1 - share) * (self.variance + share * shift.square()) + share * variance)
         self.mean.add_(share * shift)
@@ -48,8 +56,8 @@ class ImageNormalizer(RunningMoments):
         self.least_variance = (255 * unit_scale) ** -2
         self.register_buffer("scale", torch.tensor(unit_scale))
 
-    def update(self, samples: Tensor) -> None:
-        super().update(samples)
+    def update(self, samples: Tensor, ranks: Ranks = ALONE) -> None:
+        super().update(samples, ranks)
         self.scale.copy_(self.variance.mean().clamp(min=self.least_variance).rsqrt())
 
     def forward(self, pixels: Tensor) -> Tensor:

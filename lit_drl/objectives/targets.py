@@ -27,6 +27,10 @@ class TargetUpdate(TargetNetUpdater):
     def after_update(self, updates: int, previous_frame: int, frame: int) -> None:
         raise NotImplementedError
 
+    def init_(self) -> None:
+        """θ⁻ ← θ."""
+        _copy(self._pairs)
+
 
 class PeriodicCopy(TargetUpdate):
     """θ⁻ ← θ, every `period` frames."""
@@ -40,7 +44,7 @@ class PeriodicCopy(TargetUpdate):
             self.step()
 
     def step(self) -> None:
-        _copy(self._pairs)
+        self.init_()
 
 
 class MovingAverage(TargetUpdate):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from lit_drl.ranks import ALONE, Ranks
+
 BACKTRACKS, SHRINK = 10, 0.8
 
 
@@ -29,10 +31,12 @@ def trust_region_step(
     max_kl: float,
     iterations: int,
     damping: float,
+    ranks: Ranks = ALONE,
 ) -> dict[str, float]:
     """Raises an objective as far as a bound on the KL divergence allows, or else changes nothing.
 
     `measure` gives the objective and the divergence from the starting point, at the current parameters.
+    Both count as their means over `ranks`.
     """
 
     def gradient(value: Tensor, create_graph: bool = False) -> Tensor:
@@ -42,7 +46,7 @@ def trust_region_step(
         return torch.cat([part.reshape(-1) for part in parts])
 
     def fisher_product(vector: Tensor) -> Tensor:
-        return gradient(kl_gradient @ vector) + damping * vector
+        return ranks.mean(gradient(kl_gradient @ vector)) + damping * vector
 
     def move_to(point: Tensor) -> None:
         for parameter, part in zip(parameters, point.split([p.numel() for p in parameters]), strict=True):
@@ -50,13 +54,14 @@ def trust_region_step(
 
     objective, kl = measure()
     kl_gradient = gradient(kl, create_graph=True)
-    direction = conjugate_gradient(fisher_product, gradient(objective), iterations)
+    direction = conjugate_gradient(fisher_product, ranks.mean(gradient(objective)), iterations)
     curvature = direction @ fisher_product(direction)
     with torch.no_grad():
+        objective = ranks.mean(objective.clone())
         start = torch.cat([parameter.reshape(-1) for parameter in parameters])
         for attempt in range(BACKTRACKS if curvature > 0 else 0):
             move_to(start + SHRINK**attempt * (2 * max_kl / curvature).sqrt() * direction)
-            reached, kl = measure()
+            reached, kl = ranks.mean(torch.stack(measure()))
             if reached > objective and kl <= max_kl:
                 return {
                     "improvement": float(reached - objective),
@@ -64,8 +69,4 @@ def trust_region_step(
                     "step_share": SHRINK**attempt,
                 }
         move_to(start)
-    return {
-        "improvement": float(0 * (objective.detach() + curvature)),
-        "kl": 0.0,
-        "step_share": 0.0,
-    }  # keeps a NaN
+    return {"improvement": float(0 * (objective + curvature)), "kl": 0.0, "step_share": 0.0}  # keeps a NaN

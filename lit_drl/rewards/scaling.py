@@ -5,6 +5,7 @@ from torch import Tensor
 
 from lit_drl.networks.normalizers import RunningMoments
 from lit_drl.objectives.returns import discounted_sums
+from lit_drl.ranks import ALONE, Ranks
 
 
 class RewardScaler(RunningMoments):
@@ -20,16 +21,16 @@ class RewardScaler(RunningMoments):
         super().__init__(())
         self.gamma = gamma
         self.register_buffer("largest", torch.zeros(()))
-        self._carried = torch.zeros(1)  # each env's discounted sum so far
+        self.carried = torch.zeros(1)  # each env's discounted sum so far
 
-    def forward(self, rewards: Tensor, starts: Tensor) -> Tensor:
+    def forward(self, rewards: Tensor, starts: Tensor, ranks: Ranks = ALONE) -> Tensor:
         """Takes in and scales the rewards of a rollout, [steps, envs]; `starts` marks first steps."""
         carry = self.gamma * ~starts
         terms = rewards.clone()
         if not starts[0].all():
-            terms[0] += carry[0] * self._carried
+            terms[0] += carry[0] * self.carried
         sums = discounted_sums(terms.flip(0), carry.flip(0))  # flipped, as these sums run forwards in time
-        self._carried = sums[0]
-        self.update(sums.flatten().to(self.mean.device))
-        self.largest.clamp_(min=float(rewards.abs().max()))
+        self.carried = sums[0].clone()
+        self.update(sums.flatten().to(self.mean.device), ranks)
+        self.largest.clamp_(min=float(ranks.stack(rewards.abs().max()).max()))
         return rewards / torch.maximum((self.variance + 1e-8).sqrt(), self.largest / 10).cpu()

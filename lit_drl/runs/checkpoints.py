@@ -1,42 +1,19 @@
 """Writing checkpoints so that a crash cannot damage one, and reading them without running code."""
 
-import os
-import time
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from lit_drl.contracts import CHECKPOINT_KEY, FORMAT_VERSION
-from lit_drl.errors import TrainingError, UsageError
+from lit_drl.errors import UsageError
+from lit_drl.storing import atomic_write, read_tensors
 
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
-SAVE_SECONDS = 60
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """A file that replaces `path` once it is whole and on disk."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
-        raise TrainingError(
-            f"Cannot write {path}: {error.__context__ or error}. Check the disk's free space."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -45,28 +22,14 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         with atomic_write(Path(path)) as file:
             torch.save(checkpoint, file)
 
-
-class SaveLast(Callback):
-    """Saves every minute and at the end. Lightning's own timer never fires under manual optimisation."""
-
-    def __init__(self, run_dir: Path) -> None:
-        self.path = run_dir / LAST
-        self._saved_at = time.monotonic()
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if time.monotonic() - self._saved_at >= SAVE_SECONDS:
-            self.save(trainer)
-
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.save(trainer)
-
-    def save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self.path)
-        self._saved_at = time.monotonic()
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        checkpoint = read_checkpoint(path)
+        checkpoint["callbacks"].pop("Timer", None)  # max_time limits one command, so a requeued job gets it anew
+        return checkpoint
 
 
-def read_checkpoint(source: str | Path) -> dict[str, Any]:
-    """The checkpoint in a file, or the last one of a run folder."""
+def checkpoint_file(source: str | Path) -> Path:
+    """The file itself, or the last checkpoint of a run folder."""
     path = Path(source).expanduser()
     if not path.exists():
         raise UsageError(f"There is no run folder or checkpoint at '{source}'.")
@@ -74,17 +37,23 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
         path /= LAST
         if not path.exists():
             raise UsageError(f"'{source}' has no {LAST}. Give a run folder, or a checkpoint file.")
+    return path
+
+
+def read_checkpoint(source: str | Path) -> dict[str, Any]:
+    path = checkpoint_file(source)
     with expecting_damage(path):
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch.load checks no CRC, and would load flipped bits
-                raise zipfile.BadZipFile
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = read_tensors(path)
         version = int(checkpoint[CHECKPOINT_KEY]["format_version"])
+    require_readable_format(path, version)
+    return checkpoint
+
+
+def require_readable_format(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise UsageError(
             f"'{path}' has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lit_drl."
         )
-    return checkpoint
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """Evaluation during training, on envs of its own."""
 
 import math
-import random
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,11 @@ from lit_drl.acting.episodes import Scores, play
 from lit_drl.acting.policy import Policy
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.data.module import RLDataModule
-from lit_drl.engine.capture import forked_randomness
 from lit_drl.envs.batch import EnvBatch
 from lit_drl.envs.recipe import EnvRecipe
 from lit_drl.errors import in_range, whole
-from lit_drl.runs.checkpoints import BEST
+from lit_drl.randomness import CPU, forked_randomness, seed_generators
+from lit_drl.runs.checkpoints import BEST, read_checkpoint
 from lit_drl.runs.interrupts import StopOnSignal
 
 MOST_ENVS = 16
@@ -52,6 +51,9 @@ class Evaluation:
         if self.target_return is not None:
             in_range("evaluation.target_return", self.target_return, -math.inf)
 
+    def is_reached_by(self, returns: Sequence[float]) -> bool:
+        return self.target_return is not None and float(np.mean(returns)) >= self.target_return
+
 
 def evaluation_envs(recipe: EnvRecipe, episodes: int, most: int = MOST_ENVS, num_workers: int = 0) -> EnvBatch:
     """As few envs as play `episodes` in the fewest rounds."""
@@ -67,15 +69,11 @@ def seeded_play(
     seed: int,
     stochastic: bool,
     before_step: Callable[[], None] = lambda: None,
-    device: torch.device = torch.device("cpu"),  # noqa: B008
+    device: torch.device = CPU,
 ) -> Scores:
     """Plays with the global generators seeded, for envs and policies that use them, and then restores them."""
     with forked_randomness(device):
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        seed_generators(seed, device)
         return play(policy, envs, episodes, seed, stochastic, recipe.has_time_limit, before_step)
 
 
@@ -91,7 +89,17 @@ class Evaluate(Callback):
         self._envs: EnvBatch | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._evaluated_at = pl_module.frames
+        self._evaluated_at = self.latest.frames if self.latest else 0 if trainer.ckpt_path else pl_module.frames
+        if self.best_path.exists():  # it may be newer than the checkpoint that the run goes on from
+            stored = read_checkpoint(self.best_path)["callbacks"].get(self.state_key, {}).get("latest")
+            self.best = stored and Scores(**stored)
+        self.best = pl_module.ranks.gather(self.best)[0]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"latest": self.latest and asdict(self.latest)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.latest = state_dict["latest"] and Scores(**state_dict["latest"])
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         if pl_module.frames // self.every > self._evaluated_at // self.every and not self.signals.received:
@@ -109,23 +117,23 @@ class Evaluate(Callback):
         self.teardown(trainer, pl_module, "fit")
 
     def _evaluate(self, trainer: Trainer, algorithm: Algorithm) -> None:
-        settings, recipe = self.settings, self.data.recipe
-        if self._envs is None:
-            with forked_randomness(algorithm.device):
-                self._envs = evaluation_envs(recipe, settings.episodes, num_workers=self.data.num_workers)
+        shares = algorithm.ranks.gather(self._play_share(algorithm))
+        scores = self.latest = Scores(algorithm.frames, [total for share in shares for total in share])
         self._evaluated_at = algorithm.frames
-        scores = self.latest = seeded_play(
-            algorithm.policy(),
-            self._envs,
-            recipe,
-            settings.episodes,
-            settings.seed,
-            settings.stochastic,
-            device=algorithm.device,
-        )
         algorithm.log_by_frame({"eval/return": scores.mean_return, "eval/return_std": scores.std_return})
         if self.best is None or scores.mean_return >= self.best.mean_return:
             self.best = scores
             trainer.save_checkpoint(self.best_path)
-        if settings.target_return is not None and scores.mean_return >= settings.target_return:
+        if self.settings.is_reached_by(scores.returns):
             trainer.should_stop = True
+
+    def _play_share(self, algorithm: Algorithm) -> list[float]:
+        settings, recipe, ranks, device = self.settings, self.data.recipe, algorithm.ranks, algorithm.device
+        share = np.array_split(np.arange(settings.episodes), ranks.count)[ranks.rank].tolist()
+        if not share:
+            return []
+        if self._envs is None:
+            with forked_randomness(device):
+                self._envs = evaluation_envs(recipe, len(share), num_workers=self.data.num_workers)
+        seed, policy = settings.seed + share[0], algorithm.policy()
+        return seeded_play(policy, self._envs, recipe, len(share), seed, settings.stochastic, device=device).returns

@@ -3,51 +3,90 @@
 import itertools
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from lit_drl.config_text import dump_yaml
+from filelock import FileLock, Timeout
+
+from lit_drl.config_text import dump_yaml, read_settings
 from lit_drl.contracts import FORMAT_VERSION
 from lit_drl.errors import UsageError
-from lit_drl.runs.checkpoints import atomic_write
+from lit_drl.runs.checkpoints import require_readable_format
+from lit_drl.storing import atomic_write
 
 CONFIG = "config.yaml"
 RECORD = "run.json"
+LOCK = ".lock"
 
 
-def claim_folder(run_dir: str | Path | None, name: str) -> Path:
-    """Makes a run's folder, which no other run has or can take. By default it is a new one under runs/."""
-    if run_dir is not None:
-        if not _claim(folder := Path(run_dir).expanduser()):
-            raise UsageError(f"'{run_dir}' is not empty, and a run is never overwritten. Choose another run_dir.")
-        return folder
+def new_folder(name: str) -> Path:
+    """Makes a folder under runs/ that no other run has."""
     stem = re.sub(r"[^\w.]+", "-", f"{name}-{datetime.now():%Y%m%d-%H%M%S}").lower()
-    folders = (Path("runs", stem if count == 1 else f"{stem}-{count}") for count in itertools.count(1))
-    return next(filter(_claim, folders))
+    for count in itertools.count(1):
+        folder = Path("runs", stem if count == 1 else f"{stem}-{count}")
+        with _making(folder):
+            folder.parent.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
 
 
-def release_folder(folder: Path) -> None:
-    """Undoes `claim_folder` for a run that never started."""
-    (folder / RECORD).unlink()
-    folder.rmdir()
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Keeps every other process from writing the run. The system frees the lock however this one ends."""
+    with _making(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        foreign = [path for path in folder.iterdir() if path.name != LOCK and path.suffix != ".partial"]
+        if foreign and not (folder / RECORD).exists():
+            raise UsageError(f"'{folder}' is not empty and holds no run. Choose another run_dir.")
+        lock = FileLock(folder / LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UsageError(
+                f"Another process is training in '{folder}'. Stop it, or choose another run_dir."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+        if not (folder / RECORD).exists():  # the run never started
+            with suppress(OSError):
+                (folder / LOCK).unlink(missing_ok=True)
+                folder.rmdir()
 
 
-def write_records(folder: Path, config: dict[str, Any], mlflow_run_id: str | None) -> None:
+def read_record(folder: Path) -> dict[str, Any]:
+    """What is known of a run beside its settings. Empty if the folder holds no run."""
+    if not (path := folder / RECORD).exists():
+        return {}
+    try:
+        record = json.loads(path.read_bytes())
+        version = int(record["format_version"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise UsageError(f"'{path}' is damaged. Copy it again, or start a new run with --ckpt_path.") from error
+    require_readable_format(path, version)
+    return record
+
+
+def stored_config(folder: Path) -> dict[str, Any] | None:
+    return read_settings(folder / CONFIG) if read_record(folder) and (folder / CONFIG).exists() else None
+
+
+def write_records(folder: Path, config: dict[str, Any], tracking: dict[str, Any]) -> None:
+    with atomic_write(folder / RECORD) as file:  # first, as it marks the folder as a run's
+        file.write(json.dumps({"mlflow_run_id": None} | tracking | {"format_version": FORMAT_VERSION}).encode())
     with atomic_write(folder / CONFIG) as file:
         file.write(dump_yaml(config).encode())
-    with atomic_write(folder / RECORD) as file:
-        file.write(json.dumps({"format_version": FORMAT_VERSION, "mlflow_run_id": mlflow_run_id}).encode())
 
 
-def _claim(folder: Path) -> bool:
+@contextmanager
+def _making(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            return False
-        (folder / RECORD).touch(exist_ok=False)  # of two racing runs, one fails here
+        yield
     except OSError as error:
-        if isinstance(error, FileExistsError) and folder.is_dir():
-            return False
         raise UsageError(f"Cannot make the run folder '{folder}': {error.strerror}. Choose another run_dir.") from error
-    return True

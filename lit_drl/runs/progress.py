@@ -30,6 +30,7 @@ class FrameProgress(ProgressBar):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._started = self._shown = time.monotonic()
         self._first_frame = pl_module.frames
+        self._enabled &= trainer.is_global_zero
         if self._enabled and sys.stderr.isatty():
             self._bar = tqdm(total=self.total_frames, bar_format="{percentage:3.0f}%|{bar}| {desc}", dynamic_ncols=True)
 

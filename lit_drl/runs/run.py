@@ -1,28 +1,30 @@
 """A whole run: folder, evaluation, checkpoints, tracking and progress around a Lightning Trainer."""
 
-import dataclasses
+import copy
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import Checkpoint
+from lightning import Callback
 
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.data.module import RLDataModule
-from lit_drl.errors import TrainingError, UsageError, whole
+from lit_drl.errors import TrainingError, UsageError
 from lit_drl.recipes import plain, recipe_of
-from lit_drl.runs.checkpoints import LAST, AtomicCheckpointIO, SaveLast
+from lit_drl.runs.checkpoints import LAST, read_checkpoint
 from lit_drl.runs.evaluation import Evaluate, Evaluation
-from lit_drl.runs.folder import CONFIG, claim_folder, release_folder, write_records
+from lit_drl.runs.fine_tuning import Parent
+from lit_drl.runs.folder import CONFIG, holding, new_folder, read_record, write_records
 from lit_drl.runs.interrupts import StopOnSignal
+from lit_drl.runs.launch import join_ranks, make_trainer, quiet_libraries, using_threads
+from lit_drl.runs.options import RunOptions
 from lit_drl.runs.progress import FrameProgress
-from lit_drl.runs.tracking import Tracker
+from lit_drl.runs.resuming import Start
+from lit_drl.runs.saving import SaveLast, Saving
+from lit_drl.runs.tracking import Tracker, scrubbed
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,11 @@ def train(
     *,
     run_dir: str | Path | None = None,
     evaluation: Evaluation | None = None,
+    saving: Saving | None = None,
     threads: int | None = None,
+    init_from: str | Path | None = None,
+    ckpt_path: str | Path | None = None,
+    trust: bool = False,
     **trainer_settings: Any,
 ) -> Path:
     """Trains as `lit-drl fit` does, and returns the run folder.
@@ -41,130 +47,120 @@ def train(
     Args:
         model: The algorithm.
         data: The env and its data settings.
-        run_dir: An empty or new folder for the run. Default: a new one under runs/.
+        run_dir: The run's folder. If it holds a run with the same settings, that run goes on.
+            Default: a new one under runs/.
         evaluation: How the policy is evaluated along the way.
-        threads: CPU threads. Default: 1 for a small network, otherwise torch's choice.
+        saving: When the run is saved.
+        threads: CPU threads per rank. Default: 1 for a small network, otherwise a share of the cores.
+        init_from: A run folder, checkpoint or MLflow URI whose weights this run starts from.
+        ckpt_path: A checkpoint or run folder to go on from. If it is `run_dir`'s own, this is `lit-drl resume`.
+        trust: Let `init_from` construct the torso that it names.
         **trainer_settings: Passed to `lightning.Trainer`. Loggers and callbacks join the run's own.
     """
-    return Run(model, data, run_dir, evaluation or Evaluation(), threads, trainer_settings).fit()
+    options = RunOptions(run_dir, evaluation or Evaluation(), saving or Saving(), threads, init_from, ckpt_path, trust)
+    return Run(model, data, options, trainer_settings).fit()
 
 
 class Run:
-    """Checks everything that it can when it is made; `fit` is the first to touch the disk."""
+    """Checks everything that it can when it is made; `fit` is the first to write to the disk."""
 
     def __init__(
-        self,
-        model: Algorithm,
-        data: RLDataModule,
-        run_dir: str | Path | None,
-        evaluation: Evaluation,
-        threads: int | None,
-        trainer_settings: dict[str, Any],
+        self, model: Algorithm, data: RLDataModule, options: RunOptions, trainer_settings: dict[str, Any]
     ) -> None:
-        self.model, self.data, self.run_dir, self.evaluation = model, data, run_dir, evaluation
-        self.trainer_settings = dict(trainer_settings)
-        with _threads(1):
-            data.connect(model)
-        suitable = torch.get_num_threads() if model.has_large_updates(data.plan) else 1
-        self.threads = suitable if threads is None else whole("threads", threads)
-        with _quiet_libraries():
-            model.check_trainer(self._trainer([], []))
+        self.model, self.data, self.options, self.trainer_settings = model, data, options, dict(trainer_settings)
+        with quiet_libraries():
+            strategy = copy.deepcopy(trainer_settings.get("strategy", "auto"))  # an object serves one Trainer
+            self._probe = make_trainer(self.trainer_settings | {"strategy": strategy})
+        model.check_trainer(self._probe)
+        with using_threads(1), quiet_libraries(self._probe.global_rank):
+            self._parent = self._build()
         seed = os.environ.get("PL_GLOBAL_SEED")
         self.config = {
             "seed_everything": int(seed) if seed else False,
-            "threads": threads,
             "model": recipe_of(model),
             "data": data.describe(),
-            "evaluation": dataclasses.asdict(evaluation),
-            "trainer": plain(trainer_settings),
+            **options.describe(),
+            "trainer": scrubbed(plain(trainer_settings)),
         }
 
     def fit(self) -> Path:
-        folder = claim_folder(self.run_dir, f"{type(self.model).__name__}-{self.data.recipe.name}")
-        with _quiet_libraries(), _threads(self.threads):
-            loggers = self._start_records(folder)
-            signals = StopOnSignal()
-            evaluate = Evaluate(self.evaluation, self.data, folder, signals) if self.evaluation.episodes else None
-            callbacks: list[Callback] = [signals, SaveLast(folder), *([evaluate] if evaluate else [])]
-            if self.trainer_settings.get("enable_progress_bar") is not False:
-                callbacks.append(FrameProgress(self.data.total_frames, evaluate))
-            log.info(f"Training {type(self.model).__name__} on {self.data.recipe.name} in {folder}")
+        options, rank, signals = self.options, self._probe.global_rank, StopOnSignal()
+        with quiet_libraries(rank), ExitStack() as held:
+            if rank == 0:
+                name = f"{type(self.model).__name__}-{self.data.recipe.name}"
+                options.run_dir = options.run_dir or new_folder(name)
+                held.enter_context(holding(options.run_dir))
+            start = Start.find(options, self.config, self.model, self.data, self._probe.world_size)
+            tracker, status = self._start_records(start) if rank == 0 else None, "FAILED"
             try:
-                self._trainer(loggers, callbacks, folder).fit(self.model, self.data)
-            except TrainingError as error:
-                kept = sorted((folder / LAST).parent.glob("*.ckpt"), key=os.path.getmtime)
-                raise TrainingError(f"{error} The last good checkpoint is {kept[-1]}." if kept else error) from error
-        if evaluate and evaluate.best:
-            best, target = evaluate.best, self.evaluation.target_return
-            reached = target is not None and best.mean_return >= target
+                if start.finished:
+                    log.info(f"The run has finished, at frame {start.frames:,}. More data.total_frames resume it.")
+                else:
+                    with using_threads(torch.get_num_threads()):
+                        self._train(start, tracker, signals)
+                status = "KILLED" if signals.received else "FINISHED"
+            finally:
+                if tracker:
+                    tracker.close(status, options.own_checkpoint if status == "FINISHED" else None)
+            log.info(f"The run is in {options.run_dir}")
+        signals.pass_on(rank)
+        return options.run_dir
+
+    def _build(self) -> Parent | None:
+        """Builds the model for the env. Returns the parent, if it took weights from one."""
+        options, own, parent = self.options, self.options.own_checkpoint, None
+        if options.init_from:
+            source = str(own or options.init_from)  # once the run has saved, its parent may move or go
+            parent = Parent(source, read_checkpoint(source), self.model, options.trust)
+            parent.lend_architecture(self.model, self.data.read_spaces())
+        self.data.connect(self.model, self._probe)
+        if own or not parent:
+            return None
+        parent.lend_weights(self.model)
+        return parent
+
+    def _start_records(self, start: Start) -> Tracker | None:
+        folder = self.options.run_dir
+        record = read_record(folder)
+        if self.trainer_settings.get("logger") is False:
+            write_records(folder, self.config, record)
+            return None
+        tracker = Tracker(self.data.recipe.name, folder.resolve().name, record)
+        write_records(folder, self.config, tracker.record)
+        tracker.log_config(self.config, folder / CONFIG, self._parent.tags if self._parent else {})
+        tracker.enqueue(start.unsent_metrics)
+        return tracker
+
+    def _meet_other_ranks(self, start: Start) -> None:
+        """Also settles the threads, as Lightning divides the cores among the ranks that it starts."""
+        options = self.options
+        folders, frames = zip(*join_ranks(self._probe).gather((options.run_dir, start.frames)), strict=True)
+        if len(set(frames)) > 1:
+            raise UsageError("The ranks do not see the same checkpoint. Put run_dir on a disk that all nodes share.")
+        options.run_dir = options.run_dir or folders[0]
+        suitable = torch.get_num_threads() if self.model.has_large_updates(self.data.plan) else 1
+        torch.set_num_threads(options.threads or suitable)
+
+    def _train(self, start: Start, tracker: Tracker | None, signals: StopOnSignal) -> None:
+        self._meet_other_ranks(start)
+        model, data, options, folder = self.model, self.data, self.options, self.options.run_dir
+        evaluate = Evaluate(options.evaluation, data, folder, signals) if options.evaluation.episodes else None
+        callbacks: list[Callback] = [signals, *filter(None, [evaluate])]
+        callbacks.append(SaveLast(options.saving, data, folder, tracker))
+        if self.trainer_settings.get("enable_progress_bar") is not False:
+            callbacks.append(FrameProgress(data.total_frames, evaluate))
+        since = f", from frame {start.frames:,}" if start.frames else ""
+        log.info(f"Training {type(model).__name__} on {data.recipe.name} in {folder}{since}")
+        trainer = make_trainer(self.trainer_settings, [tracker] if tracker else [], callbacks, folder)
+        data.checkpoint_folder = (folder / LAST).parent
+        try:
+            trainer.fit(model, data, ckpt_path=start.path)
+        except TrainingError as error:
+            kept = sorted((folder / LAST).parent.glob("*.ckpt"), key=os.path.getmtime)
+            raise TrainingError(f"{error} The last good checkpoint is {kept[-1]}." if kept else error) from error
+        finally:
+            data.checkpoint_folder = None
+        if evaluate and (best := evaluate.best):
+            reached = options.evaluation.is_reached_by(best.returns)
             why = ", which reaches evaluation.target_return and ends the run" if reached else ""
             log.info(f"Best evaluation: {best.mean_return:.4g} at frame {best.frames:,}{why}")
-        log.info(f"The run is in {folder}")
-        signals.pass_on()
-        return folder
-
-    def _start_records(self, folder: Path) -> list[Tracker]:
-        tracker = None
-        if self.trainer_settings.get("logger") is not False:
-            try:
-                tracker = Tracker(self.data.recipe.name, folder.resolve().name)
-            except UsageError:
-                release_folder(folder)
-                raise
-        write_records(folder, self.config, tracker.run_id if tracker else None)
-        if tracker is None:
-            return []
-        tracker.log_config(self.config, folder / CONFIG)
-        return [tracker]
-
-    def _trainer(self, loggers: list[Tracker], callbacks: list[Callback], folder: Path | None = None) -> Trainer:
-        given = self.trainer_settings
-        defaults: dict[str, Any] = {
-            "devices": 1,
-            "enable_checkpointing": _has_checkpointer(given.get("callbacks")),
-            "enable_model_summary": False,
-            "default_root_dir": folder,
-        }
-        joined: dict[str, Any] = {
-            "logger": [*loggers, *_listed(given.get("logger"))] or False,
-            "callbacks": [*callbacks, *_listed(given.get("callbacks"))],
-            "plugins": [AtomicCheckpointIO(), *_listed(given.get("plugins"))],
-        }
-        try:
-            return Trainer(**defaults | given | joined)
-        except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
-            raise UsageError(f"The trainer's settings do not work here: {error}") from error
-
-
-def _listed(value: Any) -> list[Any]:
-    if value is None or isinstance(value, bool):
-        return []
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _has_checkpointer(callbacks: Any) -> bool:
-    return any(isinstance(callback, Checkpoint) for callback in _listed(callbacks))
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _quiet_libraries() -> Iterator[None]:
-    """Hides Lightning's start-up notes."""
-    levels = {logging.getLogger(name): logging.ERROR for name in ("lightning.pytorch", "lightning.fabric")}
-    before = {logger: logger.level for logger in levels}
-    try:
-        for logger, level in levels.items():
-            logger.setLevel(level)
-        yield
-    finally:
-        for logger, level in before.items():
-            logger.setLevel(level)

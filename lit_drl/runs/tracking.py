@@ -7,8 +7,8 @@ import tempfile
 import threading
 import time
 import zlib
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,68 +16,124 @@ from filelock import FileLock
 from lightning.pytorch.loggers import MLFlowLogger
 
 from lit_drl.errors import UsageError
+from lit_drl.recipes import flattened
 
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 5
 METRICS_PER_CALL = 1000  # MLflow's limit
+DATABASE = "mlflow.db"
+Point = tuple[str, float, int, int]  # name, value, time and frame
+
+
+def tracking_uri(folder: Path = Path()) -> str:
+    """`MLFLOW_TRACKING_URI`, or else the database in `folder`."""
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it shows credentials
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # MLflow's own would wait for minutes
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(folder / DATABASE).resolve()}"
 
 
 class Tracker(MLFlowLogger):
-    """Logs to `MLFLOW_TRACKING_URI`, or else to mlflow.db in the working folder.
+    """Logs to a new MLflow run, or to the one that `record` names.
 
     A call to MLflow costs milliseconds, so metrics queue up and a thread sends them every few seconds.
     """
 
-    def __init__(self, experiment: str, run_name: str) -> None:
-        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it shows credentials
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the queue retries
-        uri, artifacts = os.environ.get("MLFLOW_TRACKING_URI"), None
-        if not uri:
-            uri, artifacts = (
-                f"sqlite:///{Path('mlflow.db').resolve()}",
-                Path("mlartifacts").resolve().as_uri(),
-            )
-        self._queue: deque[tuple[str, float, int, int]] = deque()
+    def __init__(self, experiment: str, run_name: str, record: Mapping[str, Any] | None = None) -> None:
+        record = record or {}
+        home = Path(record.get("mlflow_folder") or "")
+        home = (home if (home / DATABASE).is_file() else Path()).resolve()  # a run may resume from anywhere
+        uri, self._local = tracking_uri(home), not os.environ.get("MLFLOW_TRACKING_URI")
+        self._home, self._failing = home, False
+        self._queue: list[Point] = []
+        self._last_frames: dict[str, int] | None = None
         self._finished = threading.Event()
         self._sender = threading.Thread(target=self._send_until_finished, daemon=True)
-        self._failing = False
         try:
             # Runs that start together would each try to create the database and the experiment.
             with FileLock(Path(tempfile.gettempdir(), f"lit-drl-{zlib.crc32(uri.encode())}.lock"), mode=0o666):
-                super().__init__(_live_name(experiment, uri), run_name, uri, artifact_location=artifacts)
-                self.experiment.get_experiment(self.experiment_id)
+                super().__init__(experiment, run_name, uri, run_id=record.get("mlflow_run_id"))
+                self.is_new = not (self._run_id and self._run_may_exist())
+                if self.is_new:
+                    self._create_run(experiment, run_name)
         except Exception as error:
             raise UsageError(
-                f"Cannot start an MLflow run at {without_credentials(uri)} ({_brief(error)}). "
+                f"Cannot start an MLflow run at {without_credentials(uri)} ({brief(error)}). "
                 "Set MLFLOW_TRACKING_URI to a server or database that is up, or unset it to use ./mlflow.db."
             ) from None
-        finally:
-            if artifacts:  # MLflow exports the URI, and a later run would take it for the user's choice
-                os.environ.pop("MLFLOW_TRACKING_URI", None)
         self._sender.start()
 
-    def log_config(self, config: dict[str, Any], file: Path) -> None:
-        try:
-            self.log_hyperparams(dict(_flattened(config)))
+    @property
+    def experiment(self) -> Any:
+        return self._mlflow_client  # Lightning's would ask the server, which may be down
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a later process needs to log to the same run. It holds no URI, and so no credentials."""
+        return {"mlflow_run_id": self.run_id, "mlflow_folder": str(self._home) if self._local else None}
+
+    def log_config(self, config: dict[str, Any], file: Path, tags: Mapping[str, str]) -> None:
+        """MLflow never changes a parameter, so a setting that a resume has changed becomes a tag."""
+        settings = {".".join(map(_legal, name.split("."))): str(value)[:6000] for name, value in flattened(config)}
+        with self._tolerating(f"did not take the run's config, which is in {file}"):
+            from mlflow.entities import Param, RunTag
+
+            known = self.experiment.get_run(self.run_id).data.params
+            changed = {f"resumed.{name}": text for name, text in settings.items() if known.get(name, text) != text}
+            self.experiment.update_run(self.run_id, "RUNNING")
+            self.experiment.log_batch(
+                self.run_id,
+                params=[Param(name, text) for name, text in settings.items() if name not in known],
+                tags=[RunTag(*tag) for tag in {**tags, **changed}.items()],
+            )
             self.experiment.log_artifact(self.run_id, str(file))
-        except Exception as error:
-            log.warning(f"MLflow did not take the run's config ({_brief(error)}). It is in {file}.")
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         now = int(time.time() * 1000)
-        self._queue.extend((_legal(name), float(value), now, step or 0) for name, value in metrics.items())
+        self.enqueue([(_legal(name), float(value), now, step or 0) for name, value in metrics.items()])
+
+    def enqueue(self, points: Sequence[Point]) -> None:
+        self._queue.extend(points)
+
+    def unsent(self) -> list[Point]:
+        return list(self._queue)
 
     def finalize(self, status: str = "success") -> None:
-        if self._finished.is_set():
-            return
+        """Lightning calls this without knowing why the run stopped. `close` does the work."""
+
+    def close(self, status: str, checkpoint: Path | None = None) -> None:
         self._finished.set()
         self._sender.join()
+        if self._queue:
+            log.warning("MLflow misses some metrics. last.ckpt holds them, and `lit-drl resume` sends them.")
+            return
+        with self._tolerating("could not close the run; `lit-drl resume` tries again"):
+            self.experiment.set_terminated(self.run_id, status)
+            if checkpoint:
+                self.experiment.log_artifact(self.run_id, str(checkpoint), checkpoint.parent.name)
+
+    def _run_may_exist(self) -> bool:
         try:
-            super().finalize(status)
+            exists = self.experiment.get_run(self._run_id).info.lifecycle_stage == "active"
         except Exception as error:
-            log.warning(f"MLflow could not close the run, and misses {len(self._queue)} values ({_brief(error)}).")
+            exists = getattr(error, "error_code", None) != "RESOURCE_DOES_NOT_EXIST"  # else an outage
+        if not exists:
+            log.warning(f"MLflow does not have the run {self._run_id} here, so tracking goes on in a new one.")
+        return exists
+
+    def _create_run(self, experiment: str, run_name: str) -> None:
+        from mlflow.tracking.context.registry import resolve_tags
+
+        client, name, count = self.experiment, experiment, 1
+        while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage == "deleted":
+            count += 1  # MLflow keeps the name of a deleted experiment taken
+            name = f"{experiment} ({count})"
+        artifacts = (self._home / "mlartifacts").as_uri() if self._local else None
+        self._experiment_id = found.experiment_id if found else client.create_experiment(name, artifacts)
+        tags = {tag: without_credentials(str(value)) for tag, value in resolve_tags().items()}
+        self._run_id = client.create_run(self._experiment_id, tags=tags, run_name=run_name).info.run_id
+        self._last_frames = {}
 
     def _send_until_finished(self) -> None:
         while not self._finished.wait(FLUSH_SECONDS):
@@ -87,46 +143,45 @@ class Tracker(MLFlowLogger):
     def _send(self) -> None:
         from mlflow.entities import Metric
 
-        while self._queue:
-            values = [self._queue.popleft() for _ in range(min(len(self._queue), METRICS_PER_CALL))]
-            try:
-                self.experiment.log_batch(self.run_id, metrics=[Metric(*value) for value in values])
-            except Exception as error:
-                self._queue.extendleft(reversed(values))
-                if not self._failing:
-                    log.warning(f"MLflow is not answering ({_brief(error)}). Metrics are kept until it does.")
-                self._failing = True
-                return
+        try:
+            if self._last_frames is None:  # a killed run has logged beyond its checkpoint
+                latest = self.experiment.get_run(self.run_id).data.to_proto().metrics
+                self._last_frames = {metric.key: metric.step for metric in latest}
+            while points := self._queue[:METRICS_PER_CALL]:
+                new = [Metric(*point) for point in points if point[3] > self._last_frames.get(point[0], -1)]
+                self.experiment.log_batch(self.run_id, metrics=new)
+                del self._queue[: len(points)]
             self._failing = False
+        except Exception as error:
+            if not self._failing:
+                log.warning(f"MLflow is not answering ({brief(error)}). Metrics are kept until it does.")
+            self._failing = True
 
-
-def _live_name(experiment: str, uri: str) -> str:
-    """MLflow keeps the name of a deleted experiment taken."""
-    from mlflow import MlflowClient
-
-    client, name, count = MlflowClient(uri), experiment, 1
-    while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage == "deleted":
-        count += 1
-        name = f"{experiment} ({count})"
-    return name
+    @contextmanager
+    def _tolerating(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.warning(f"MLflow {consequence} ({brief(error)}).")
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"://\S*@", "://", text)
+    return re.sub(r"(?i)\b(password|pwd|token)=[^&\s]+", r"\1=", re.sub(r"://\S*@", "://", text))
 
 
-def _brief(error: Exception) -> str:
+def scrubbed(settings: Any) -> Any:
+    """Plain settings, with the credentials taken out of any URI in them."""
+    if isinstance(settings, dict):
+        return {name: scrubbed(value) for name, value in settings.items()}
+    if isinstance(settings, list):
+        return list(map(scrubbed, settings))
+    return without_credentials(settings) if isinstance(settings, str) else settings
+
+
+def brief(error: Exception) -> str:
     return without_credentials(str(error).partition("\n")[0])[:200]
 
 
 def _legal(name: str) -> str:
     """MLflow refuses other characters, and with them the whole batch."""
     return re.sub(r"[^\w\-/ ]|(?<=/)/|^/|/$", "_", name)[:250]
-
-
-def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from _flattened(value, prefix if name == "init_args" else f"{prefix}{_legal(str(name))}.")
-        else:
-            yield prefix + _legal(str(name)), value

@@ -1,5 +1,4 @@
 import json
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,6 @@ import torch
 import yaml
 
 from lit_drl.cli.configs import bundled_names, read_config
-from lit_drl.cli.main import main
 from lit_drl.config_text import parse_yaml
 from lit_drl.recipes import settings_names
 from lit_drl.runs.checkpoints import read_checkpoint
@@ -17,18 +15,6 @@ from tests.training import ALGORITHMS
 
 QUICK = "--trainer.logger false --data.total_frames 100 --evaluation.episodes 1"
 CARTPOLE = "fit --config dqn/cartpole"
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(command):
-        try:
-            status = main(shlex.split(command))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_list_names_the_configs_without_importing_torch():
@@ -63,7 +49,7 @@ def test_every_setting_of_a_model_is_explained(cls, cli):
 def test_help_explains_the_data_settings(cli):
     status, out, _ = cli("fit --help")
     assert status == 0
-    assert "Frames that the replay keeps" in " ".join(out.split())
+    assert "Frames that each rank's replay keeps" in " ".join(out.split())
     assert "--data.atari.noop_max" in out
 
 
@@ -164,8 +150,15 @@ def test_a_users_torso_and_env_train_from_yaml_and_evaluate_with_trust(cli):
         (f"{CARTPOLE} --model.torso nowhere.Torso", "No module named 'nowhere'"),
         (f"{CARTPOLE} --seed_everything -1", "seed_everything must be"),
         (f"{CARTPOLE} --data.env Pendulum-v1", "Use A2C, A3C, ActorCritic, DDPG, PPO"),
-        (f"{CARTPOLE} --trainer.precision 16-true", "Use 32-true or bf16-mixed"),
-        (f"{CARTPOLE} --trainer.accelerator cpu --trainer.devices 2", "several devices is not supported"),
+        (f"{CARTPOLE} --trainer.precision 16-true", "Use 32-true, bf16-mixed or 16-mixed"),
+        ("fit --config a3c/cartpole --trainer.devices 2", "Set model.workers, not devices"),
+        (f"{CARTPOLE} --trainer.devices 2 --trainer.strategy ddp_spawn", "Use strategy ddp"),
+        (f"{CARTPOLE} --model.execution cuda-graphs", "needs a CUDA device"),
+        (f"{CARTPOLE} --model.frozen torso", "Set frozen to body"),
+        (f"{CARTPOLE} --init_from nowhere", "no run folder or checkpoint at 'nowhere'"),
+        (f"{CARTPOLE} --saving.every_frames 0", "every_frames must be"),
+        ("resume", "Give the run folder first"),
+        ("resume nowhere", "is not a run folder"),
         (f"{CARTPOLE} --config typo.yaml", "no setting 'model.gama'. Did you mean 'model.gamma'"),
         (f"{CARTPOLE} --config twice.yaml", "line 2: 'data' is set twice"),
         (f"{CARTPOLE} --config tabs.yaml", "Cannot read tabs.yaml, line 2"),

@@ -1,5 +1,7 @@
+import copy
 import dataclasses
 import tracemalloc
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -14,8 +16,10 @@ from lit_drl import DQN, Atari, RLDataModule, UsageError
 from lit_drl.acting.uniform import UniformActions
 from lit_drl.contracts import ReplayPlan
 from lit_drl.data.collector import Collector
-from lit_drl.data.replay import TransitionStorage, make_replay, replay_bytes
+from lit_drl.data.replay import make_replay
+from lit_drl.data.storage import TransitionStorage, bytes_per_frame
 from lit_drl.envs.recipe import EnvRecipe
+from lit_drl.storing import packed, unpacked
 from tests.toys import Counter
 
 PLAN = ReplayPlan(
@@ -101,6 +105,34 @@ def test_compact_and_plain_storage_agree(seed, padding, n_step, size, rollouts):
     assert_compact_equals_plain(source, dataclasses.replace(PLAN, n_step=n_step, replay_size=size), rollouts)
 
 
+@given(
+    st.integers(0, 999),
+    st.booleans(),
+    st.integers(1, 24),
+    st.lists(st.integers(1, 25), min_size=1, max_size=5),
+    st.sampled_from([1, 3000, 10**6]),
+    st.sampled_from([None, torch.device("cpu")]),
+)
+def test_a_storage_comes_back_whole_from_pieces_saved_along_the_way(seed, compact, size, rollouts, piece_bytes, device):
+    source = collector(EnvRecipe(Noise, wrappers=[{FrameStackObservation: {"stack_size": 3}}]), seed=seed)
+    source.collect(2)  # as after a resume without the replay, episodes are under way
+    plan = dataclasses.replace(PLAN, n_step=3, replay_size=size)
+    saved, loaded = (TransitionStorage(source.spaces, plan, compact, device) for _ in range(2))
+    plain, pieces = TransitionStorage(source.spaces, plan, compact=False), []
+    with patch("lit_drl.data.storage.PIECE_BYTES", piece_bytes):
+        for steps in rollouts:
+            rollout, start = source.collect(steps), saved.steps_written
+            saved.append(rollout)
+            plain.append(rollout)
+            pieces += copy.deepcopy(packed(list(saved.pieces(start))))
+    for piece in unpacked(pieces):
+        if piece["stop"] > saved.oldest_needed:
+            loaded.load_piece(piece)
+    everything = np.arange(len(plain))
+    assert len(loaded) == len(plain)
+    assert (loaded.get(everything) == plain.get(everything)).all()
+
+
 @pytest.mark.parametrize("wrappers", [[], [lambda env: gym.wrappers.ClipReward(env, 0, 1)]])
 def test_compact_and_plain_storage_agree_on_atari_across_lives_and_games(wrappers):
     source = collector(EnvRecipe("ALE/Breakout-v5", wrappers=wrappers, max_episode_steps=70, atari=Atari(height=42)))
@@ -120,17 +152,17 @@ def test_a_pong_transition_costs_about_7_kb():
     source, plan = collector(EnvRecipe("ALE/Pong-v5")), dataclasses.replace(PLAN, replay_size=10_000)
     rollout = source.collect(4)
     tracemalloc.start()
-    replay = make_replay(source.envs.spaces, plan, seed=0)
+    replay = make_replay(source.envs.spaces, plan, torch.Generator())
     replay.extend(rollout)
     allocated, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 7056 < allocated / 10_000 < 7120
-    assert replay_bytes(source.envs.spaces, plan) == pytest.approx(allocated, rel=0.01)
+    assert bytes_per_frame(source.envs.spaces) * plan.replay_size == pytest.approx(allocated, rel=0.01)
 
 
 def test_every_stored_step_is_sampled_equally_often():
     source = collector(EnvRecipe(Counter))
-    replay = make_replay(source.envs.spaces, dataclasses.replace(PLAN, n_step=1), seed=0)
+    replay = make_replay(source.envs.spaces, dataclasses.replace(PLAN, n_step=1), torch.Generator())
     replay.extend(source.collect(13))
     counts = replay.sample(20_000)["next", "reward"].unique(return_counts=True)[1]
     assert len(counts) == len(replay) == 20

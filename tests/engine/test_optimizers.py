@@ -6,7 +6,8 @@ from torch import nn
 
 from lit_drl import RMSProp
 from lit_drl.engine.capture import CaptureMode
-from lit_drl.engine.runner import Engine, GradientStep
+from lit_drl.engine.gradients import GradientStep
+from lit_drl.engine.runner import Engine
 
 
 @pytest.mark.parametrize(("centered", "variance"), [(False, 0.5 * 4), (True, 0.5 * 4 - 1)])

@@ -12,10 +12,10 @@ import torch
 import yaml
 from mlflow import MlflowClient
 
-from lit_drl import DQN, Evaluation, TrainingError, UsageError, evaluate, load_policy, train
+from lit_drl import DQN, Evaluation, Saving, TrainingError, UsageError, evaluate, load_policy, train
 from lit_drl.runs import checkpoints, tracking
 from tests.toys import Counter, Cue, Faulty
-from tests.training import Metrics, Watch, small, small_data
+from tests.training import Forward, Metrics, Watch, small, small_data
 
 
 def run(env=Counter, frames=128, model=None, data=None, **options):
@@ -37,7 +37,7 @@ def test_a_run_is_recorded_in_its_folder_and_in_mlflow_despite_an_outage(monkeyp
     own = Metrics()
     folder = run("CartPole-v1", logger=own, evaluation=Evaluation(2, every=64))
 
-    files = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.*"))
+    files = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*.[!p]*"))
     assert files == ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "config.yaml", "run.json"]
     assert yaml.safe_load((folder / "config.yaml").read_text())["model"]["init_args"]["double_q"] is True
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
@@ -45,7 +45,7 @@ def test_a_run_is_recorded_in_its_folder_and_in_mlflow_despite_an_outage(monkeyp
     tracked = client.get_run(run_id)
     assert tracked.info.status == "FINISHED"
     assert (tracked.data.params["model.gamma"], tracked.data.params["data.env"]) == ("0.99", "CartPole-v1")
-    assert [artifact.path for artifact in client.list_artifacts(run_id)] == ["config.yaml"]
+    assert [artifact.path for artifact in client.list_artifacts(run_id)] == ["checkpoints", "config.yaml"]
     for name, points in own.history.items():
         assert sorted((point.step, point.value) for point in client.get_metric_history(run_id, name)) == points
     assert len(outages) == 2
@@ -72,7 +72,7 @@ def test_a_run_is_never_overwritten():
     first, second = run(frames=8), run(frames=8)
     assert first != second
     before = (first / "checkpoints/last.ckpt").read_bytes()
-    with pytest.raises(UsageError, match="never overwritten"):
+    with pytest.raises(UsageError, match=r"data\.total_frames = 8, and cannot go on with 128"):
         run(run_dir=first)
     assert (first / "checkpoints/last.ckpt").read_bytes() == before
 
@@ -89,17 +89,6 @@ def test_evaluations_keep_their_period_and_the_best_is_kept(num_envs):
     assert load_policy(folder).frames == 240
 
 
-class Forward(Watch):
-    """Gives a run a logger without MLflow's start-up."""
-
-    def __init__(self, logger):
-        super().__init__()
-        self.logger = logger
-
-    def setup(self, trainer, model, stage):
-        trainer.loggers = [self.logger]
-
-
 def test_a_target_return_stops_the_run():
     folder = run(Cue, 50_000, evaluation=Evaluation(8, every=64, target_return=1))
     scores = evaluate(folder, env=Cue)
@@ -108,11 +97,10 @@ def test_a_target_return_stops_the_run():
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("observation", "env returned NaN"), ("huge reward", "diverged")])
-def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(fault, cause, monkeypatch):
-    monkeypatch.setattr(checkpoints, "SAVE_SECONDS", 0)
+def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(fault, cause):
     model = small(DQN, td_loss="squared")
     with pytest.raises(TrainingError, match=rf"{cause}.*last good checkpoint is run/checkpoints/last\.ckpt"):
-        run(partial(Faulty, fault), 400, model, run_dir="run", evaluation=Evaluation(0))
+        run(partial(Faulty, fault), 400, model, run_dir="run", evaluation=Evaluation(0), saving=Saving(0))
     stored = checkpoints.read_checkpoint("run")
     assert stored["lit_drl"]["counters"]["frames"] == 64
     assert all(tensor.isfinite().all() for tensor in stored["state_dict"].values())
@@ -127,11 +115,10 @@ def test_a_full_disk_keeps_the_previous_checkpoint(monkeypatch):
         if model.frames == 64:
             monkeypatch.setattr(torch, "save", save)
 
-    monkeypatch.setattr(checkpoints, "SAVE_SECONDS", 0)
     with pytest.raises(TrainingError, match="No space left"):
-        run(run_dir="run", evaluation=Evaluation(0), callbacks=Watch(fill_the_disk))
+        run(run_dir="run", evaluation=Evaluation(0), saving=Saving(0), callbacks=Watch(fill_the_disk))
     assert load_policy("run").frames == 64
-    assert [path.name for path in Path("run/checkpoints").iterdir()] == ["last.ckpt"]
+    assert not list(Path("run").rglob("*.partial"))
 
 
 def test_a_terminal_gets_a_bar(monkeypatch, capsys):
@@ -149,7 +136,7 @@ def test_a_signal_saves_and_stops(number, raised):
     with pytest.raises(raised) as stop:
         run(frames=10_000, run_dir="run", callbacks=interrupt)
     assert getattr(stop.value, "code", 143) == 143
-    assert load_policy("run").frames == 64
+    assert load_policy("run").frames == 96  # the batch after the signal
     assert signal.getsignal(number) == handler
 
 
@@ -159,12 +146,12 @@ def test_a_run_that_is_stopped_early_is_evaluated_at_its_end():
 
 
 def test_runs_can_start_together_and_after_their_experiment_was_deleted():
-    code = "from lit_drl.runs.tracking import Tracker; Tracker('env', 'run').finalize()"
+    code = "from lit_drl.runs.tracking import Tracker; Tracker('env', 'run').close('FINISHED')"
     starts = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
     assert [start.wait() for start in starts] == [0, 0]
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
     client.delete_experiment(client.get_experiment_by_name("env").experiment_id)
     tracker = tracking.Tracker("env", "run")
-    tracker.finalize()
+    tracker.close("FINISHED")
     assert "MLFLOW_TRACKING_URI" not in os.environ
     assert client.get_experiment(tracker.experiment_id).name == "env (2)"

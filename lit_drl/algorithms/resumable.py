@@ -1,0 +1,84 @@
+"""What a checkpoint holds of an algorithm, and how a run goes on from one exactly."""
+
+from typing import Any
+
+import numpy as np
+
+from lit_drl.algorithms.settings import Settings
+from lit_drl.contracts import CHECKPOINT_KEY, FORMAT_VERSION, RANKS_KEY, DataSource
+from lit_drl.errors import UsageError
+from lit_drl.randomness import random_state, set_random_state
+from lit_drl.ranks import ALONE
+from lit_drl.recipes import NEW_RUN, recipe_of, require_same
+from lit_drl.storing import packed, unpacked
+
+COUNTERS = ("frames", "updates", "last_update_frame", "schedule_frames")
+FREE_ON_RESUME = ["model.execution", "model.workers"]
+
+
+class Resumable(Settings):
+    """Lightning saves weights and optimisers, which all ranks share. This adds counters, and each rank's own state."""
+
+    _data: DataSource
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.ranks = ALONE
+        self.frames = self.updates = self.last_update_frame = 0
+        self.schedule_frames = 0  # the first run's total_frames, so that a longer run rewinds no schedule
+        self._resumed: dict[str, Any] | None = None
+
+    def rank_state(self) -> dict[str, Any]:
+        """What this rank alone holds, as plain data, arrays and tensors. A subclass adds its own."""
+        return {"random": random_state(self.device)}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        """Called last of all before the first step of a resumed run."""
+        set_random_state(state["random"], self.device)
+
+    def on_episodes_cut(self, cut: np.ndarray) -> None:
+        """Called after `load_rank_state`, with the envs whose open episodes could not be restored."""
+
+    def before_collecting(self, cut: np.ndarray) -> None:
+        if state := self._resumed:
+            self._resumed = None
+            self.load_rank_state(state)
+            self.on_episodes_cut(cut)
+
+    def check_resumable(self, checkpoint: dict[str, Any], data: DataSource, rank_count: int) -> None:
+        """Refuses, by name, whatever would make this another run than the checkpoint's."""
+        if "optimizer_states" not in checkpoint or CHECKPOINT_KEY not in checkpoint:
+            raise UsageError("This checkpoint holds weights alone. Start a new run from them with --init_from.")
+        stored = checkpoint[CHECKPOINT_KEY]
+        if (stored_count := len(checkpoint.get(RANKS_KEY, [None]))) != rank_count:
+            raise UsageError(
+                f"The run was trained on {stored_count} rank(s), and cannot go on with {rank_count}. "
+                "Set trainer.devices and trainer.num_nodes as they were, or start a new run with --init_from."
+            )
+        given = recipe_of(self)
+        added = [f"model.{name}" for name in given["init_args"] if name not in stored["algorithm"]["init_args"]]
+        require_same({"model": stored["algorithm"]}, {"model": given}, NEW_RUN, [*FREE_ON_RESUME, *added])
+        data.check_resumable(stored.get("data") or data.describe())
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[CHECKPOINT_KEY] = checkpoint.get(CHECKPOINT_KEY, {}) | {
+            "format_version": FORMAT_VERSION,
+            "algorithm": recipe_of(self),
+            "spaces": self.spaces.describe(),
+            "env": self._data.describe_env(),
+            "data": self._data.describe(),
+            "counters": {name: getattr(self, name) for name in COUNTERS},
+        }
+        if "optimizer_states" in checkpoint:
+            own = {"algorithm": self.rank_state(), "data": self._data.rank_state()}
+            checkpoint[RANKS_KEY] = self.ranks.gather(packed(own))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self._trainer:
+            self.check_resumable(checkpoint, self._data, self.ranks.count)
+            if RANKS_KEY in checkpoint:
+                own = unpacked(checkpoint[RANKS_KEY][self.ranks.rank])
+                self._resumed = own["algorithm"] if own["data"] else None
+                self._data.load_rank_state(own["data"])
+        for name in COUNTERS:
+            setattr(self, name, checkpoint[CHECKPOINT_KEY]["counters"][name])

@@ -1,0 +1,131 @@
+"""The replay's storage, which knows about episodes and frames."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torchrl.data.replay_buffers import Storage
+
+from lit_drl.contracts import ACTION, DISCOUNT, DONE, REWARD, STEP_COUNT, TERMINATED, Key, ReplayPlan, next_key
+from lit_drl.data.columns import FrameColumn, MakeRing, PlainColumn
+from lit_drl.data.rings import DeviceRing, Ring
+from lit_drl.objectives.returns import discounted_sums
+from lit_drl.spaces import Spaces
+
+STEP_KEYS: tuple[Key, ...] = (ACTION, REWARD, TERMINATED, DONE, STEP_COUNT)
+PIECE_BYTES = 64_000_000
+
+
+class TransitionStorage(Storage):
+    """The latest steps of each env. Index i is env i % envs, in row i // envs of a ring.
+
+    A read gives the n-step transition that starts there. It stops early at an episode's end or at the
+    newest step, and its discount is γᵏ for the k steps taken. With a `device`, observations are kept there.
+    """
+
+    # TorchRL's MultiStep bootstraps past terminal states, and CatFrames never samples an episode's start.
+    def __init__(
+        self, spaces: Spaces, plan: ReplayPlan, compact: bool = True, device: torch.device | None = None
+    ) -> None:
+        self.envs, self.rows = plan.num_envs, math.ceil(plan.replay_size / plan.num_envs)
+        super().__init__(self.rows * self.envs, compilable=True)  # compilable: no locks between processes
+        self.spaces, self.gamma, self.n_step = spaces, plan.gamma, plan.n_step
+        self.steps_written = 0
+        self._steps: dict[Key, Ring] = {}
+        ring: MakeRing = partial(DeviceRing, device=device) if device else Ring
+        depths = _frame_depths(spaces) if compact else {}
+        self._columns = {
+            key: FrameColumn(ring, self.rows, self.envs, *layout, depths[key])
+            if key in depths
+            else PlainColumn(ring, self.rows, self.envs, *layout)
+            for key, layout in spaces.layout.items()
+        }
+
+    def append(self, rollout: TensorDict) -> None:
+        """Stores a rollout of shape [steps, envs] that carries on from the last."""
+        steps = {key: rollout.get(key).numpy() for key in STEP_KEYS}
+        # A replay that fills anew takes episodes up in their middle: no stack may look back past its first step.
+        stop = self.steps_written + len(rollout)
+        steps[STEP_COUNT] = np.minimum(steps[STEP_COUNT], np.arange(self.steps_written, stop)[:, None])
+        self._write_steps(stop, steps)
+        for key, column in self._columns.items():
+            before, after = rollout.get(key).numpy(), rollout.get(next_key(key)).numpy()
+            column.write(stop, before, after, steps[STEP_COUNT])
+
+    def get(self, index: Any) -> TensorDict:
+        index = np.asarray(index)
+        rows, envs = np.divmod(index.ravel(), self.envs)
+        newest = self.steps_written - 1
+        first = newest - (newest - rows) % self.rows
+
+        window = first + np.arange(self.n_step)[:, None]
+        goes_on = ~self._steps[DONE].take(window, envs) & (window < newest)
+        extra_steps = np.logical_and.accumulate(goes_on[:-1]).sum(0)
+        last = first + extra_steps
+        terminated = self._steps[TERMINATED].take(last, envs)
+        batch: dict[Key, Any] = {
+            ACTION: self._steps[ACTION].take(first, envs),
+            REWARD: discounted_sums(self._steps[REWARD].take(window, envs), np.float32(self.gamma) * goes_on)[0],
+            TERMINATED: terminated,
+            DISCOUNT: (self.gamma ** (extra_steps + 1) * ~terminated).astype(np.float32),
+        }
+        ages = self._steps[STEP_COUNT].take(first, envs)
+        for key, column in self._columns.items():
+            batch[key] = column.before(first, envs, ages)
+            batch[next_key(key)] = column.after(last, envs, ages + extra_steps)
+        shaped = {key: torch.as_tensor(values.reshape(index.shape + values.shape[1:])) for key, values in batch.items()}
+        return TensorDict(shaped, index.shape)
+
+    def __len__(self) -> int:
+        return min(self.steps_written, self.rows) * self.envs
+
+    @property
+    def oldest_needed(self) -> int:
+        """The first step that a read can touch."""
+        return max(self.steps_written - self.rows - self.spaces.frame_stack, 0)
+
+    def pieces(self, start: int = 0) -> Iterator[dict[str, Any]]:
+        """The steps from `start` on, in pieces of bounded size that `load_piece` takes in the same order."""
+        written, length = self.steps_written, max(PIECE_BYTES // (bytes_per_frame(self.spaces) * self.envs), 1)
+        for first in range(max(start, self.oldest_needed), written, length):
+            stop = min(first + length, written)
+            yield {
+                "stop": stop,
+                "steps": {key: ring.span(first, stop, written) for key, ring in self._steps.items()},
+                "columns": {key: column.piece(first, stop, written) for key, column in self._columns.items()},
+            }
+
+    def load_piece(self, piece: dict[str, Any]) -> None:
+        self._write_steps(piece["stop"], piece["steps"])
+        for key, column in self._columns.items():
+            column.load_piece(piece["stop"], piece["columns"][key])
+
+    def _write_steps(self, stop: int, steps: dict[Key, np.ndarray]) -> None:
+        if self._steps and len(ages := steps[STEP_COUNT]):
+            # An episode that a resume could not restore ends, as a truncation, where the next one starts.
+            self._steps[DONE].values[(self.steps_written - 1) % self.rows] |= ages[0] == 0
+        for key, values in steps.items():
+            if key not in self._steps:
+                self._steps[key] = Ring(self.rows, self.envs, values.shape[2:], values.dtype)
+            self._steps[key].write(stop, values)
+        self.steps_written = stop
+
+
+def bytes_per_frame(spaces: Spaces) -> int:
+    """What the storage needs for a frame, but for the first observation of each episode of images."""
+    depths = _frame_depths(spaces)
+    inputs = sum(
+        FrameColumn.bytes_per_step(*layout, depths[key]) if key in depths else PlainColumn.bytes_per_step(*layout)
+        for key, layout in spaces.layout.items()
+    )
+    action = 8 if spaces.choices else 4 * spaces.action_size
+    reward_flags_and_count = 4 + 2 + 8
+    return inputs + action + reward_flags_and_count
+
+
+def _frame_depths(spaces: Spaces) -> dict[Key, int]:
+    return {leaf.key: spaces.frame_stack for leaf in spaces.leaves if leaf.image_axes}

@@ -1,0 +1,68 @@
+"""Runs that are stopped and resumed, for the tests of one rank and of two."""
+
+import os
+import signal
+import time
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+import lightning as L
+import numpy as np
+import pytest
+import torch
+
+from lit_drl import A3C, DQN, PPO, Evaluation, Linear, Saving, train
+from tests.toys import Torso, Walk
+from tests.training import ALGORITHMS, Watch, actions_for, has_replay, small, small_data, weights
+
+FRAMES = 384
+SYNCHRONOUS = [cls for cls in ALGORITHMS if cls is not A3C]
+
+
+class StopAt(L.Callback):
+    """Sends SIGTERM to the last rank alone."""
+
+    def __init__(self, frames):
+        self.frames = frames
+
+    def on_train_batch_start(self, trainer, model, *_):
+        if model.frames >= self.frames and trainer.global_rank == trainer.world_size - 1:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def stateful(cls, **settings):
+    """A small model with all the state that it can have: schedules, statistics, dropout and memory."""
+    settings = {"learning_rate": Linear(0.01, 0.001), "normalize_observations": True, "execution": "eager"} | settings
+    return small(
+        cls, **{"torso": Torso("dropout")} | ({"core": "lstm", "core_size": 4} if cls is PPO else {}) | settings
+    )
+
+
+def live(make_model, run_dir, stops=(), env=None, frames=FRAMES, data=None, also=None, **options):
+    """Trains to `frames`, in a new model after each of `stops`. Returns the last model."""
+    options = {"logger": False, "enable_progress_bar": False, "evaluation": Evaluation(0)} | options
+    for stop in [*stops, np.inf]:
+        L.seed_everything(0, verbose=False)
+        model = make_model()
+        sizes = {"num_envs": 2} | ({"replay_size": 100} if has_replay(model) else {}) | (data or {})
+        module = small_data(model, env or partial(Walk, actions_for(type(model))), frames, **sizes)
+        with nullcontext() if stop == np.inf else pytest.raises(SystemExit):
+            train(model, module, run_dir=run_dir, callbacks=[StopAt(stop), also or L.Callback()], **options)
+    return model
+
+
+def whole_and_resumed(make_model, folder, stops=(10, 250), **options):
+    """The weights of an uninterrupted run, and of one that is stopped before learning starts and in its middle."""
+    return [weights(live(make_model, f"{folder}/{len(each)}", each, **options)) for each in ((), stops)]
+
+
+def train_until_killed(folder, slow_saves):
+    """Saves after every batch. With `slow_saves`, nearly all of its time goes to them."""
+    os.chdir(folder)
+    torch.set_num_threads(1)
+    if slow_saves:
+        os.fsync = lambda _: time.sleep(0.02)
+    live(
+        partial(stateful, DQN), "run", frames=4000, saving=Saving(0), also=Watch(lambda model: Path("training").touch())
+    )
