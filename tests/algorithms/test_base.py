@@ -65,7 +65,7 @@ def test_a_frozen_torso_stays_as_it_is():
         (lambda: fit(DQN(optimizer_kwargs={"epsilon": 1}), Counter, 9), r"optimizer_kwargs takes \['betas'"),
         (lambda: fit(DQN(torso=torch.nn.Linear(3, 3)), Counter, 9), r"a tensor of shape \[2, 2\], failed"),
         (lambda: fit(DQN(torso=torch.nn.Flatten(0)), Counter, 9), r"returned \[4\]"),
-        (lambda: fit(DQN(), Counter, 9, {"precision": "64-true"}), "Use 32-true or bf16-mixed"),
+        (lambda: fit(DQN(), Counter, 9, {"precision": "64-true"}), "Use 32-true, bf16-mixed or 16-mixed"),
         (lambda: fit(PPO(), Counter, 9, replay_size=5), "PPO does not use data.replay_size"),
     ],
 )

@@ -1,3 +1,4 @@
+from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
@@ -9,6 +10,7 @@ from lit_drl.contracts import RolloutPlan
 from lit_drl.data.collector import Collector
 from lit_drl.data.feeds import RolloutFeed
 from lit_drl.envs.recipe import EnvRecipe
+from lit_drl.ranks import ALONE
 from tests.toys import Counter
 from tests.training import fit, small
 
@@ -50,7 +52,8 @@ def test_atari_learns_from_clipped_rewards_and_lives_but_scores_whole_games(life
 
 def test_each_epoch_uses_every_sample_once_in_even_minibatches():
     plan = RolloutPlan(num_envs=2, rollout_steps=6, batch_size=4, epochs=2)
-    experience = next(iter(RolloutFeed(collector(EnvRecipe(Counter)), plan, 0, 100, seed=0)))
+    learner = Mock(frames=0, ranks=ALONE)
+    experience = next(iter(RolloutFeed(collector(EnvRecipe(Counter)), plan, learner, 100, seed=0)))
     updates, stacks = experience.minibatches(TensorDict({"id": torch.arange(14)}, [14]))
     batches = [batch.tolist() for stack in stacks for batch in stack["id"]]
     assert [len(batch) for batch in batches] == [5, 5, 4] * 2
