@@ -28,6 +28,8 @@ _HOMES = {
     "Evaluation": "runs.evaluation",
     "Linear": "schedules",
     "Policy": "acting.policy",
+    "PseudoCount": "rewards.pseudo_counts",
+    "RND": "rewards.rnd",
     "RLDataModule": "data.module",
     "RMSProp": "engine.rmsprop",
     "Saving": "runs.saving",

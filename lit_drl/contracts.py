@@ -6,8 +6,8 @@ The keys are TorchRL's. Rollouts are [steps, envs]; rewards and flags have no tr
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -39,6 +39,9 @@ VALUE = "state_value"
 ADVANTAGE = "advantage"
 VALUE_TARGET = "value_target"
 WEIGHT = "weight"  # multiplies a sample's loss; 0 masks it out
+STEPS_AHEAD = "steps_ahead"  # in a sequence, how far on the step lies that `DISCOUNT` applies to
+HEAD_MASK = "head_mask"  # which bootstrapped heads learn from the step
+PRIORITY = "priority"  # a loss module's per-sample error, which it gives if the batch has weights
 LOSS = "loss"  # a loss module's per-sample loss; its other outputs are logged
 
 CHECKPOINT_KEY = "lit_drl"  # our part of a Lightning checkpoint
@@ -67,9 +70,29 @@ class DataPlan:
         raise NotImplementedError
 
 
+class Priorities(NamedTuple):
+    by_rank: bool
+    exponent: float
+    importance: Any  # its `value` is the current exponent of the importance weights
+
+
+HindsightGoal: TypeAlias = Literal["future", "final"]
+
+
+class Hindsight(NamedTuple):
+    share: float  # of the samples that get another goal
+    goal: HindsightGoal
+
+
+class Sequences(NamedTuple):
+    length: int
+    burn_in: int
+    memory_size: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReplayPlan(DataPlan):
-    """Minibatches of n-step transitions, drawn from a replay."""
+    """Minibatches of n-step transitions, or of sequences of them, drawn from a replay."""
 
     batch_size: int
     replay_size: int
@@ -77,10 +100,18 @@ class ReplayPlan(DataPlan):
     frames_per_update: float
     gamma: float
     n_step: int
+    priorities: Priorities | None = None
+    hindsight: Hindsight | None = None
+    sequences: Sequences | None = None
+    extras: dict[Key, tuple[tuple[int, ...], Any]] = field(default_factory=dict)  # more to store: shape and dtype
 
     @property
     def updates_per_frame(self) -> float:
         return 1 / self.frames_per_update
+
+    @property
+    def samples_per_minibatch(self) -> int:
+        return max(self.batch_size // self.sequences.length, 1) if self.sequences else self.batch_size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +166,8 @@ class Experience:
     episodes: list[Episode]
     reports: dict[str, list[float]]  # the `info` values that the user asked for
     minibatches: Minibatches
+    # If set, it takes the priorities of each stack, [updates, batch, ...], before the next is drawn.
+    prioritize: Callable[[Tensor], None] | None = None
 
 
 # From a batch of observations to actions, and to whatever else the algorithm wants stored.
@@ -150,17 +183,22 @@ class Learner(Protocol):
     ranks: Ranks
 
     @property
-    def memory_size(self) -> int: ...
+    def collector_memory_size(self) -> int: ...
 
     def build(self, spaces: Any) -> None: ...
 
     def data_plan(self, total_frames: int) -> DataPlan: ...
+
+    def annotate(self, rollout: TensorDict) -> None:
+        """May change a new rollout's rewards and add keys, before it is stored."""
 
     def before_collecting(self, cut: np.ndarray) -> None:
         """`cut` marks the envs whose open episodes a resume could not restore."""
 
 
 class StreamLearner(Learner, Protocol):
+    step_bonus: Callable[[Arrays], np.ndarray] | None  # from the observations reached to what their rewards gain
+
     def after_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> None:
         """Takes what `behaviour` was given and returned, and the envs' `Step`."""
 

@@ -131,6 +131,8 @@ def require_trust(path: str, trust: bool) -> None:
 
 def rebuild(recipe: dict[str, Any], base: type, trust: bool, **replaced: Any) -> Any:
     """The object of a stored recipe, whose class must derive from `base`."""
+    from torch.nn import Module  # env workers use this file, and must not wait for torch
+
     path = recipe["class_path"]
     if not is_ours(path):
         require_trust(path, trust)
@@ -139,4 +141,8 @@ def rebuild(recipe: dict[str, Any], base: type, trust: bool, **replaced: Any) ->
         raise UsageError(f"This file names {path!r} where a {base.__name__} belongs, so it is not loaded.")
     if not is_ours(cls.__module__):  # a library module may import any class
         require_trust(path, trust)
-    return cls(**{**recipe.get("init_args", {}), **recipe.get("dict_kwargs", {}), **replaced})
+    settings = {**recipe.get("init_args", {}), **recipe.get("dict_kwargs", {})}
+    for name, value in settings.items():
+        if name not in replaced and isinstance(value, dict) and "class_path" in value:
+            settings[name] = rebuild(value, Module, trust)
+    return cls(**settings | replaced)

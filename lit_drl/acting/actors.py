@@ -4,10 +4,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_drl.contracts import ACTION, ACTION_MASK, LOG_PROB, MEMORY, VALUE, Tensors, next_key
+from lit_drl.contracts import ACTION, LOG_PROB, MEMORY, VALUE, Tensors, next_key
 from lit_drl.networks.continuous import DeterministicPolicy, SquashedGaussianPolicy
 from lit_drl.networks.policy_value import PolicyValueNetwork
 from lit_drl.objectives.distributions import Distribution
+from lit_drl.objectives.q_learning import best_legal
 from lit_drl.schedules import Schedule, Scheduled
 
 
@@ -18,6 +19,7 @@ class Actor(nn.Module):
     """
 
     memory_size = 0
+    exploration_memory_size = 0  # further columns of `MEMORY`, which `explore` alone keeps
 
     def greedy(self, inputs: TensorDict) -> Tensors:
         """The deterministic policy."""
@@ -30,12 +32,6 @@ class Actor(nn.Module):
     def explore(self, inputs: TensorDict) -> Tensors:
         """The policy that collects training data. All that it returns is stored."""
         return self.sample(inputs)
-
-
-def best_legal(values: Tensor, inputs: TensorDict) -> Tensor:
-    """The legal action of the highest value."""
-    mask = inputs.get(ACTION_MASK, None)
-    return (values if mask is None else torch.where(mask, values, -torch.inf)).argmax(-1)
 
 
 class EpsilonGreedy(Actor):
@@ -51,15 +47,15 @@ class EpsilonGreedy(Actor):
         return {ACTION: best_legal(self.q_network(inputs), inputs)}
 
     def sample(self, inputs: TensorDict) -> Tensors:
-        return self._choose(inputs, self.evaluation_epsilon)
+        return {ACTION: epsilon_greedy(self.q_network(inputs), inputs, self.evaluation_epsilon)}
 
     def explore(self, inputs: TensorDict) -> Tensors:
-        return self._choose(inputs, self.epsilon.value)
+        return {ACTION: epsilon_greedy(self.q_network(inputs), inputs, self.epsilon.value)}
 
-    def _choose(self, inputs: TensorDict, epsilon: Tensor | float) -> Tensors:
-        values = self.q_network(inputs)
-        at_random = torch.rand(len(values), 1, device=values.device) < epsilon
-        return {ACTION: best_legal(torch.where(at_random, torch.rand_like(values), values), inputs)}
+
+def epsilon_greedy(values: Tensor, inputs: TensorDict, epsilon: Tensor | float) -> Tensor:
+    at_random = torch.rand(len(values), 1, device=values.device) < epsilon
+    return best_legal(torch.where(at_random, torch.rand_like(values), values), inputs)
 
 
 class Sampling(Actor):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lit_drl.contracts import ACTION, ACTION_MASK, Arrays
+from lit_drl.contracts import ACTION, ACTION_MASK, MEMORY, Arrays, next_key
 from lit_drl.spaces import Spaces
 
 
@@ -14,7 +14,8 @@ class UniformActions:
 
     def __call__(self, inputs: Arrays) -> Arrays:
         count = len(next(iter(inputs.values())))
+        kept = {next_key(MEMORY): inputs[MEMORY]} if MEMORY in inputs else {}
         if not self.spaces.choices:
-            return {ACTION: self.rng.uniform(-1, 1, (count, self.spaces.action_size)).astype(np.float32)}
+            return kept | {ACTION: self.rng.uniform(-1, 1, (count, self.spaces.action_size)).astype(np.float32)}
         draws = 1 + self.rng.random((count, sum(self.spaces.choices)))
-        return {ACTION: (draws * inputs.get(ACTION_MASK, True)).argmax(-1)}
+        return kept | {ACTION: (draws * inputs.get(ACTION_MASK, True)).argmax(-1)}

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from lit_drl.acting.policy import Policy
 from lit_drl.algorithms.resumable import Resumable
+from lit_drl.algorithms.rewarding import Rewarding
 from lit_drl.algorithms.statistics import Statistics
 from lit_drl.contracts import Behaviour, DataPlan, DataSource, Experience, Tensors
 from lit_drl.engine.allocator import keep_freed_memory
@@ -78,6 +79,11 @@ class Algorithm(Resumable):
     def target_updates(self) -> list[TargetUpdate]:
         return []
 
+    def annotate(self, rollout: TensorDict) -> None:
+        """May change a new rollout's rewards and add keys, before it is stored."""
+        if self._rewarding:
+            self._rewarding.add_to(rollout, self.frames)
+
     def prepare(self, rollout: TensorDict) -> TensorDict:
         """What minibatches are cut from, for an algorithm that learns from its latest rollout."""
         return rollout
@@ -87,6 +93,8 @@ class Algorithm(Resumable):
         for objective, step in self._steps:
             if self.updates % objective.every == 0:
                 self._step_metrics[objective.name].append(step(batch))
+                if step.priorities is not None:
+                    self._priorities.append(step.priorities)
 
     def count_frames(self, experience: Experience) -> None:
         self.frames += experience.frames
@@ -99,6 +107,10 @@ class Algorithm(Resumable):
     @property
     def memory_size(self) -> int:
         return self.actor.memory_size
+
+    @property
+    def collector_memory_size(self) -> int:
+        return self.actor.memory_size + self.actor.exploration_memory_size
 
     def policy(self) -> Policy:
         """The policy, in fp32. It shares this algorithm's weights, on the device that they are on now."""
@@ -143,8 +155,11 @@ class Algorithm(Resumable):
         self._steps = [(objective, self._gradient_step(objective)) for objective in self.objectives()]
         self._step_metrics: dict[str, list[Tensor]] = defaultdict(list)
         self._targets = self.target_updates()
+        self._priorities: list[Tensor] = []
+        self._rewarding = self.novelty and Rewarding(self.novelty, self.engine, list(self.spaces.layout), self.record)
+        self.step_bonus = self._rewarding and self._rewarding.of_step
         self.train()  # as Lightning expects until training starts
-        return [step.optimizer for _, step in self._steps]
+        return [step.optimizer for _, step in self._steps] + (self._rewarding.optimizers if self._rewarding else [])
 
     def on_train_start(self) -> None:
         self.eval()  # a loss turns training mode on where it needs it
@@ -195,12 +210,15 @@ class Algorithm(Resumable):
     def rank_state(self) -> dict[str, Any]:
         mode = self.engine.mode
         capture = {"enabled": mode.enabled or self.execution == "eager", "calls": mode.calls}
-        return super().rank_state() | {"capture": capture, "recent_returns": self.statistics.recent_returns}
+        own = {"recent_returns": self.statistics.recent_returns, "bonus": self.novelty and self.novelty.rank_state()}
+        return super().rank_state() | own | {"capture": capture}
 
     def load_rank_state(self, state: dict[str, Any]) -> None:
         super().load_rank_state(state)
         self.engine.mode.resume(**state["capture"])
         self.statistics.recent_returns.extend(state["recent_returns"])
+        if self.novelty:
+            self.novelty.load_rank_state(state["bonus"])
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
@@ -235,6 +253,9 @@ class Algorithm(Resumable):
                 for target in self._targets:
                     target.after_update(self.updates, self.last_update_frame, frame)
                 self.last_update_frame = frame
+            if experience.prioritize:
+                experience.prioritize(torch.stack(self._priorities))
+            self._priorities.clear()
 
     def _advance_schedules(self) -> None:
         self._schedule_values = {}

@@ -1,66 +1,56 @@
-"""Deep Q-learning (Mnih et al., 2013 and 2015), with double, dueling and n-step as parts."""
+"""Deep Q-learning (Mnih et al., 2013 and 2015), with its later improvements as parts that combine."""
 
-from typing import Any, Literal
+import math
+from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from tensordict import TensorDict
-from torch import Tensor, nn
-from torch.nn.functional import huber_loss, mse_loss
 
-from lit_drl.acting.actors import EpsilonGreedy, best_legal
-from lit_drl.algorithms.base import Algorithm, Objective
-from lit_drl.contracts import ACTION, DISCOUNT, LOSS, NEXT, REWARD, ReplayPlan
-from lit_drl.errors import in_range, one_of, positive, whole
-from lit_drl.networks.layers import training
+from lit_drl.acting.q_actor import QActor
+from lit_drl.algorithms.base import Objective
+from lit_drl.algorithms.replaying import Replaying
+from lit_drl.contracts import HEAD_MASK, MEMORY, Key, ReplayPlan, Sequences
+from lit_drl.errors import UsageError, in_range, one_of, positive, whole
 from lit_drl.networks.q_network import QNetwork
-from lit_drl.objectives.loss import Loss
+from lit_drl.networks.recurrent import Core, CoreKind
+from lit_drl.objectives.q_learning import QLearningLoss, RecurrentQLearningLoss
 from lit_drl.objectives.targets import PeriodicCopy, TargetUpdate, target_copy
+from lit_drl.objectives.value_forms import Categorical, Mean, Quantiles
 from lit_drl.schedules import Linear, Schedule, checked
 
-
-def value_of(values: Tensor, actions: Tensor) -> Tensor:
-    return values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+Distribution: TypeAlias = Literal["categorical", "quantile"]
 
 
-class QLearningLoss(Loss):
-    """The error of Q(s, a) against r + γᵏ Q⁻(s', a'), where a' is the best by Q⁻, or by Q if `double`."""
-
-    # TorchRL's DQNLoss runs target and online networks in one mode, which breaks dropout and BatchNorm.
-    def __init__(self, online: nn.Module, target: nn.Module, double: bool, huber: bool, scale: float = 1) -> None:
-        super().__init__()
-        self.online, self.target, self.is_double, self.scale = online, target, double, scale
-        self.distance = huber_loss if huber else mse_loss
-
-    def forward(self, batch: TensorDict) -> TensorDict:
-        with torch.no_grad():
-            following = batch[NEXT]
-            next_values = self.target(following)
-            next_action = best_legal(self.online(following) if self.is_double else next_values, following)
-            target = batch[REWARD] + batch[DISCOUNT] * value_of(next_values, next_action)
-        with training(self.online):
-            value = value_of(self.online(batch), batch[ACTION])
-        loss = self.scale * self.distance(value, target, reduction="none")
-        return TensorDict({LOSS: loss, "q_value": value}, batch.batch_size)
-
-
-class DQN(Algorithm):
+class DQN(Replaying):
     """Q-learning from a replay, with a target network and ε-greedy exploration.
 
-    The defaults go beyond the papers; the `dqn-2013` and `dqn-2015` configs are the papers' own.
-    n-step targets have no off-policy correction, as in Rainbow.
+    The defaults go beyond the papers; each `atari` config has its paper's own settings.
 
     Args:
         epsilon: The chance of a random action in training: a number, or a schedule such as
-            {start: 1, end: 0.05, frames: 1e5}.
+            {start: 1, end: 0.05, frames: 1e5}. It is 0 by default with noisy layers or several heads.
         evaluation_epsilon: The chance of a random action when the policy is asked to be stochastic.
         target_network: Bootstrap from a periodic copy of the network, not from the network itself.
         target_period: Frames between copies to the target network.
         double_q: Choose the next action with the online network, and value it with the target network.
         dueling: Learn the state's value and the actions' advantages in separate streams.
-        n_step: Rewards summed before bootstrapping.
-        td_loss: `huber` clips the error's gradient at ±1; `squared` does not.
+        td_loss: `huber` clips the error's gradient at ±1. `squared` does not; for quantiles it means κ = 0.
         loss_scale: Multiplies the mean loss. Set to the batch size, it sums over the batch.
+        noisy: Explore by learned noise on the dense layers' weights (NoisyNet).
+        noise_scale: σ₀, the first size of that noise.
+        distribution: Learn the return's distribution: `categorical` (C51) or `quantile` (QR-DQN).
+        atoms: The returns or quantiles that make up that distribution.
+        value_range: The lowest and highest discounted return of a categorical one. For images, ±10 by default.
+        heads: Bootstrapped heads. One of them acts for each training episode.
+        head_share: The chance that a head learns from any one step.
+        prior_scale: The size of a fixed random network that is added to each head.
+        core: A recurrent layer before the dense ones, which learns from sequences (DRQN).
+        core_size: The width of that layer.
+        sequence_length: The steps of a sequence that are learned from.
+        burn_in: Steps before those, which only warm the memory up.
+        stored_memory: Start a sequence from the memory recorded while acting, and not from 0.
     """
 
     action_spaces = (Discrete,)
@@ -74,9 +64,21 @@ class DQN(Algorithm):
         target_period: int | None = None,
         double_q: bool | None = None,
         dueling: bool = False,
-        n_step: int = 3,
         td_loss: Literal["huber", "squared"] = "huber",
         loss_scale: float = 1.0,
+        noisy: bool = False,
+        noise_scale: float = 0.5,
+        distribution: Distribution | None = None,
+        atoms: int = 51,
+        value_range: tuple[float, float] | None = None,
+        heads: int | None = None,
+        head_share: float = 1.0,
+        prior_scale: float = 0.0,
+        core: CoreKind | None = None,
+        core_size: int = 64,
+        sequence_length: int = 16,
+        burn_in: int = 4,
+        stored_memory: bool = True,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -84,16 +86,41 @@ class DQN(Algorithm):
         self.evaluation_epsilon = in_range("evaluation_epsilon", evaluation_epsilon, 0, 1)
         self.target_network, self.double_q, self.dueling = target_network, double_q, dueling
         self.target_period: Any = None if target_period is None else whole("target_period", target_period)
-        self.n_step = whole("n_step", n_step)
         self.td_loss = one_of("td_loss", td_loss, ("huber", "squared"))
         self.loss_scale = positive("loss_scale", loss_scale)
+        self.noisy, self.noise_scale = noisy, positive("noise_scale", noise_scale)
+        self.distribution = distribution and one_of("distribution", distribution, get_args(Distribution))
+        self.atoms, self.value_range = whole("atoms", atoms, 2), value_range and _checked_range(value_range)
+        self.heads = None if heads is None else whole("heads", heads)
+        self.head_share, self.prior_scale = positive("head_share", head_share, 1), in_range("prior_scale", prior_scale)
+        self.core, self.core_size = core and one_of("core", core, get_args(CoreKind)), whole("core_size", core_size)
+        self.sequence_length, self.burn_in = whole("sequence_length", sequence_length), whole("burn_in", burn_in, 0)
+        self.stored_memory = stored_memory
+        self._check_parts()
+
+    def _check_parts(self) -> None:
+        self.require_part("noisy", noise_scale=0.5)
+        self.require_part("distribution", atoms=51, value_range=None)
+        self.require_part("heads", head_share=1, prior_scale=0)
+        self.require_part("core", core_size=64, sequence_length=16, burn_in=4, stored_memory=True)
+        if self.core and self.hindsight:
+            raise UsageError(
+                "hindsight relabels single steps, and a core learns from sequences. Leave one of them out."
+            )
+        if self.distribution == "categorical" and self.td_loss != "huber":
+            raise UsageError("A categorical distribution has a loss of its own. Leave td_loss unset.")
+        if self.distribution == "quantile" and self.value_range:
+            raise UsageError("A quantile distribution has no bounds. Leave value_range unset.")
 
     def defaults(self) -> dict[str, Any]:
         images = self.spaces.has_images
-        return {
-            "epsilon": Linear(1.0, 0.01 if images else 0.05, fraction=0.1 if images else 0.2),
+        falling = Linear(1.0, 0.01 if images else 0.05, fraction=0.1 if images else 0.2)
+        return super().defaults() | {
+            "epsilon": 0.0 if self.noisy or self.heads else falling,
+            "n_step": 1 if self.hindsight else 3,  # later actions aimed at another goal
             "target_period": 2000 if images else 250,
             "double_q": self.target_network,
+            "value_range": (-10.0, 10.0) if images and self.distribution == "categorical" else None,
             "hidden": [512] if images else [128, 128],
             "layer_norm": True,
             "normalize_observations": images,
@@ -103,25 +130,62 @@ class DQN(Algorithm):
 
     def data_plan(self, total_frames: int) -> ReplayPlan:
         images = self.spaces.has_images
-        return ReplayPlan(
+        extras: dict[Key, Any] = {HEAD_MASK: ((self.heads,), np.bool_)} if self.head_share < 1 else {}
+        if self.core and self.stored_memory:
+            extras[MEMORY] = (self.collector_memory_size,), np.float32
+        return self.replay_plan(
             num_envs=8 if images else 4,
             rollout_steps=4 if images else 16,
-            batch_size=32 if images else 128,
-            frames_per_update=4,
+            batch_size=(32 if images else 128) * (4 if self.core else 1),
+            frames_per_update=16 if self.core else 4,
             replay_size=100_000,
             learning_starts=min(5000 if images else 1000, total_frames // 10),
-            gamma=self.gamma,
-            n_step=self.n_step,
+            sequences=Sequences(self.sequence_length, self.burn_in, self.memory_size) if self.core else None,
+            extras=extras,
         )
 
     def build_networks(self) -> None:
-        online = QNetwork(self.make_encoder(), self.make_dense, self.spaces.choices[0], self.dueling)
+        super().build_networks()
+        form, encoder = self._value_form(), self.make_encoder()
+        shape = (self.spaces.choices[0], *form.shape)
+        core = Core(self.core, encoder.features, self.core_size) if self.core else None
+        noise_scale = self.noise_scale if self.noisy else None
+        online = QNetwork(encoder, self.make_dense, shape, self.dueling, core, self.heads, noise_scale)
+        if self.prior_scale:
+            prior = QNetwork(self.make_encoder(), self.make_dense, shape, heads=self.heads, gain=1)
+            online.add_prior(prior, self.prior_scale)
         target = target_copy(online, shared=self.preprocessor) if self.target_network else online
-        self.actor = EpsilonGreedy(online, self.epsilon, self.evaluation_epsilon)
-        self.loss = QLearningLoss(online, target, bool(self.double_q), self.td_loss == "huber", self.loss_scale)
+        self.actor = QActor(online, form, self.epsilon, self.evaluation_epsilon)
+        loss_class = RecurrentQLearningLoss if core else QLearningLoss
+        self.loss = loss_class(online, target, bool(self.double_q), form, self.loss_scale)
+        if isinstance(self.loss, RecurrentQLearningLoss):
+            self.loss.burn_in = self.burn_in
+
+    def _value_form(self) -> Mean:
+        huber = self.td_loss == "huber"
+        if self.distribution != "categorical":
+            return Quantiles(self.atoms, huber) if self.distribution else Mean(huber)
+        if not self.value_range:
+            raise UsageError(
+                "A categorical distribution needs value_range, the lowest and highest discounted return: "
+                "[0, 100] for rewards from 0 to 1 at gamma 0.99. Or use distribution quantile, which needs none."
+            )
+        return Categorical(self.atoms, *self.value_range)
+
+    def annotate(self, rollout: TensorDict) -> None:
+        super().annotate(rollout)
+        if self.heads and self.head_share < 1:
+            rollout[HEAD_MASK] = torch.rand(*rollout.shape, self.heads) < self.head_share
 
     def objectives(self) -> list[Objective]:
         return [Objective("train", self.loss, self.loss.online.parameters())]
 
     def target_updates(self) -> list[TargetUpdate]:
         return [PeriodicCopy(self.loss.online, self.loss.target, self.target_period)]
+
+
+def _checked_range(bounds: Any) -> tuple[float, float]:
+    numbers = [in_range("value_range", bound, -math.inf) for bound in np.ravel(bounds).tolist()]
+    if len(numbers) != 2 or numbers[0] >= numbers[1]:
+        raise UsageError(f"value_range must be two rising numbers, such as [-10, 10], not {bounds!r}.")
+    return numbers[0], numbers[1]

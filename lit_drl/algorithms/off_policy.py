@@ -9,12 +9,12 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_drl.acting.actors import GaussianNoise
-from lit_drl.algorithms.base import Algorithm, Objective
-from lit_drl.contracts import ACTION, DISCOUNT, LOSS, NEXT, REWARD, ReplayPlan, Tensors
-from lit_drl.errors import UsageError, positive, whole
+from lit_drl.algorithms.base import Objective
+from lit_drl.algorithms.replaying import Replaying
+from lit_drl.contracts import ACTION, DISCOUNT, LOSS, NEXT, PRIORITY, REWARD, WEIGHT, ReplayPlan, Tensors
+from lit_drl.errors import UsageError, positive
 from lit_drl.networks.continuous import Critic, Critics, DeterministicPolicy
-from lit_drl.networks.layers import training
-from lit_drl.objectives.loss import Loss
+from lit_drl.objectives.loss import Loss, training
 from lit_drl.objectives.targets import MovingAverage, TargetUpdate, target_copy
 from lit_drl.schedules import Schedule, checked
 from lit_drl.spaces import Spaces
@@ -40,16 +40,17 @@ class ActorCriticLoss(Loss):
             target = batch[REWARD] + batch[DISCOUNT] * self.next_value(batch[NEXT])
         with training(self.critics):
             values = self.critics(batch, batch[ACTION])
-        return TensorDict({LOSS: (values - target).square().sum(0), "q_value": values[0]}, batch.batch_size)
+        errors = values - target
+        priority = {PRIORITY: errors.detach().abs().mean(0)} if WEIGHT in batch else {}
+        return TensorDict({LOSS: errors.square().sum(0), "q_value": values[0], **priority}, batch.batch_size)
 
 
-class OffPolicy(Algorithm):
+class OffPolicy(Replaying):
     """Learns continuous actions from a replay.
 
     Args:
         tau: The share of the way that target networks move at each of their updates.
         critic_learning_rate: The critics' learning rate. Default: the same as the policy's.
-        n_step: Rewards summed before bootstrapping, with no off-policy correction.
     """
 
     action_spaces = (Box,)
@@ -61,11 +62,10 @@ class OffPolicy(Algorithm):
         *,
         tau: float = 0.005,
         critic_learning_rate: Schedule | None = None,
-        n_step: int = 1,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.tau, self.n_step = positive("tau", tau, 1), whole("n_step", n_step)
+        self.tau = positive("tau", tau, 1)
         self.critic_learning_rate = checked("critic_learning_rate", critic_learning_rate)
 
     def check_action_space(self, spaces: Spaces) -> None:
@@ -78,7 +78,7 @@ class OffPolicy(Algorithm):
 
     def defaults(self) -> dict[str, Any]:
         images = self.spaces.has_images
-        return {
+        return super().defaults() | {
             "hidden": [256, 256],
             "learning_rate": 1e-4 if images else 1e-3,
             "normalize_observations": images,
@@ -86,15 +86,13 @@ class OffPolicy(Algorithm):
 
     def data_plan(self, total_frames: int) -> ReplayPlan:
         images = self.spaces.has_images
-        return ReplayPlan(
+        return self.replay_plan(
             num_envs=1,
             rollout_steps=8,
             batch_size=64 if images else 256,
             frames_per_update=1,
             replay_size=100_000 if images else 1_000_000,
             learning_starts=min(5000, total_frames // 20),
-            gamma=self.gamma,
-            n_step=self.n_step,
         )
 
     def make_critics(self, count: int) -> Critics:
@@ -146,6 +144,7 @@ class Deterministic(OffPolicy):
     def make_loss(self, policy: DeterministicPolicy) -> DeterministicLoss: ...
 
     def build_networks(self) -> None:
+        super().build_networks()
         policy = DeterministicPolicy(self.make_encoder(), self.make_dense, self.spaces.action_size)
         self.actor = GaussianNoise(policy, self.exploration_noise)
         self.loss = self.make_loss(policy)

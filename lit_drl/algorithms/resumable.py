@@ -70,7 +70,7 @@ class Resumable(Settings):
             "counters": {name: getattr(self, name) for name in COUNTERS},
         }
         if "optimizer_states" in checkpoint:
-            own = {"algorithm": self.rank_state(), "data": self._data.rank_state()}
+            own = {"algorithm": self._resumed or self.rank_state(), "data": self._data.rank_state()}
             checkpoint[RANKS_KEY] = self.ranks.gather(packed(own))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from lit_drl.algorithms.off_policy import ActorCriticLoss, OffPolicy
 from lit_drl.contracts import LOSS, Tensors
 from lit_drl.errors import in_range, positive
 from lit_drl.networks.continuous import Critics, SquashedGaussianPolicy
-from lit_drl.networks.layers import training
+from lit_drl.objectives.loss import training
 
 
 class SoftLoss(ActorCriticLoss):
@@ -69,6 +69,7 @@ class SAC(OffPolicy):
         self.target_entropy = None if target_entropy is None else in_range("target_entropy", target_entropy, -math.inf)
 
     def build_networks(self) -> None:
+        super().build_networks()
         policy = SquashedGaussianPolicy(self.make_encoder(), self.make_dense, self.spaces.action_size)
         aim = -self.spaces.action_size if self.target_entropy is None else self.target_entropy
         target_entropy = aim if self.learn_temperature else None

@@ -1,8 +1,9 @@
 """The settings that every algorithm takes, and the networks and optimisers that they describe."""
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 import torch
@@ -14,6 +15,7 @@ from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.errors import UsageError, in_range, one_of, whole
 from lit_drl.networks.encoder import Encoder, Preprocessor, default_torso
 from lit_drl.networks.layers import Activation, Dense
+from lit_drl.rewards.bonus import Bonus
 from lit_drl.schedules import Schedule, checked, value_at
 from lit_drl.spaces import Spaces
 
@@ -36,6 +38,7 @@ class Settings(LightningModule, ABC):
         activation: The nonlinearity of those layers.
         layer_norm: Put a LayerNorm in each of those layers.
         normalize_observations: Standardise observations by running statistics, which are saved with the policy.
+        bonus: A reward for novelty, `PseudoCount` or `RND`. Logged returns stay the env's own.
         frozen: What does not learn, for fine-tuning: the `torso`, or the `body`, which adds the policy's
             dense layers. Either also fixes the statistics of observations.
         execution: How updates run: `eager` as written, `traced` from a captured graph, `compiled` by
@@ -60,12 +63,17 @@ class Settings(LightningModule, ABC):
         activation: Activation | None = None,
         layer_norm: bool | None = None,
         normalize_observations: bool | None = None,
+        bonus: Bonus | None = None,
         frozen: Frozen | None = None,
         execution: Execution = "auto",
     ) -> None:
         super().__init__()
         if torso is not None and not isinstance(torso, nn.Module):
             raise UsageError(f"torso must be an instance of torch.nn.Module, not {torso!r}.")
+        if bonus is not None and not isinstance(bonus, Bonus):
+            raise UsageError(
+                f"bonus must be an instance such as lit_drl.RND() or lit_drl.PseudoCount(), not {bonus!r}."
+            )
         if "lr" in (optimizer_kwargs or {}):
             raise UsageError("Set the learning rate with learning_rate, not in optimizer_kwargs.")
         self.gamma = in_range("gamma", gamma, 0, 1)
@@ -73,7 +81,7 @@ class Settings(LightningModule, ABC):
         self.optimizer: Any = optimizer
         self.optimizer_kwargs = optimizer_kwargs
         self.max_grad_norm = None if max_grad_norm is None else in_range("max_grad_norm", max_grad_norm)
-        vars(self)["torso"] = torso  # a template to copy, so not a submodule
+        vars(self).update(torso=torso, bonus=bonus)  # templates to copy, so not submodules
         self.hidden: Any = None if hidden is None else [whole("hidden", width) for width in hidden]
         self.activation: Any = activation and one_of("activation", activation, get_args(Activation))
         self.layer_norm = layer_norm
@@ -113,6 +121,9 @@ class Settings(LightningModule, ABC):
         self.build_networks()
         if self.frozen:
             self._freeze_parts()
+        self.novelty: Bonus | None = copy.deepcopy(vars(self)["bonus"])
+        if self.novelty:
+            self.novelty.build(spaces)
         self.make_optimizer([nn.Parameter(torch.zeros(1))])  # so that wrong arguments fail now
         self.eval()
 
@@ -134,8 +145,8 @@ class Settings(LightningModule, ABC):
     def make_encoder(self) -> Encoder:
         return Encoder(self.preprocessor, vars(self)["torso"])
 
-    def make_dense(self, features: int) -> Dense:
-        return Dense(features, self.hidden, self.activation, bool(self.layer_norm))
+    def make_dense(self, features: int, linear: Callable[[int, int], nn.Module] | None = None) -> Dense:
+        return Dense(features, self.hidden, self.activation, bool(self.layer_norm), linear)
 
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         can_fuse = self.optimizer in (torch.optim.Adam, torch.optim.AdamW)

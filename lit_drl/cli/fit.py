@@ -8,6 +8,8 @@ from typing import Any
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
+import lit_drl.rewards.pseudo_counts
+import lit_drl.rewards.rnd  # noqa: F401  (lets --model.bonus take their names)
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.cli.parser import PROGRAM, FitParser, prepared

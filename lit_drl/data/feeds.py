@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from tensordict import TensorDict
 
-from lit_drl.contracts import DataPlan, Experience, Learner, Minibatches, RolloutPlan, StreamLearner
+from lit_drl.contracts import Arrays, DataPlan, Experience, Learner, Minibatches, RolloutPlan, StreamLearner
 from lit_drl.data.collector import Collector
+from lit_drl.envs.batch import Step
 
 # Many minibatches are gathered in one call, up to about this size.
 STACK_BYTES = 8_000_000
@@ -53,9 +54,14 @@ class Feed:
     def _next(self) -> Experience:
         raise NotImplementedError
 
+    def _collect(self, steps: int, until_all_end: bool = False) -> TensorDict:
+        rollout = self.collector.collect(steps, until_all_end)
+        self.learner.annotate(rollout)
+        return rollout
+
     def _collect_up_to_the_end(self) -> TensorDict:
         steps_left = math.ceil((self.total_frames - self.frames) / self._frames_per_step)
-        return self.collector.collect(min(self.plan.rollout_steps, steps_left))
+        return self._collect(min(self.plan.rollout_steps, steps_left))
 
     def _experience(self, rollout: TensorDict, minibatches: Minibatches) -> Experience:
         return Experience(rollout, rollout.numel() * self.ranks.count, *self.collector.take_records(), minibatches)
@@ -67,7 +73,7 @@ class RolloutFeed(Feed):
     plan: RolloutPlan
 
     def _next(self) -> Experience:
-        return self._experience(self.collector.collect(self.plan.rollout_steps), self._minibatches)
+        return self._experience(self._collect(self.plan.rollout_steps), self._minibatches)
 
     def _minibatches(self, samples: TensorDict) -> tuple[int, Iterator[TensorDict]]:
         count = min(max(samples.numel() // self.plan.frames_per_minibatch, 1), len(samples))
@@ -93,7 +99,7 @@ class EpisodeFeed(Feed):
         return self.total_frames  # a bound; frames end the run
 
     def _next(self) -> Experience:
-        rollout = self.collector.collect(self.plan.rollout_steps, until_all_end=True)
+        rollout = self._collect(self.plan.rollout_steps, until_all_end=True)
         experience = self._experience(rollout, lambda samples: (1, iter([samples.unsqueeze(0)])))
         (experience.frames,) = self.ranks.totals(rollout.numel())
         if self.plan.num_envs > 1 and len(rollout) < self.plan.rollout_steps:
@@ -104,9 +110,17 @@ class EpisodeFeed(Feed):
 class StreamFeed(Feed):
     """The algorithm has learned from each step by the time that it gets the rollout."""
 
+    learner: StreamLearner
+
     def _next(self) -> Experience:
-        self.collector.after_step = cast(StreamLearner, self.learner).after_step
+        self.collector.after_step = self._with_bonus if self.learner.step_bonus else self.learner.after_step
         return self._experience(self._collect_up_to_the_end(), lambda _: (0, iter(())))
+
+    def _with_bonus(self, inputs: Arrays, outputs: Arrays, step: Step) -> None:
+        assert self.learner.step_bonus
+        self.learner.after_step(
+            inputs, outputs, step._replace(reward=step.reward + self.learner.step_bonus(step.reached))
+        )
 
 
 def _gather(samples: TensorDict, rows: torch.Tensor) -> TensorDict:

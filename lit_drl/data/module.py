@@ -17,6 +17,7 @@ from lightning import LightningDataModule
 from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, RolloutPlan, StreamPlan
 from lit_drl.data.collector import Collector
 from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, RolloutFeed, StreamFeed
+from lit_drl.data.hindsight import Goals
 from lit_drl.data.replay import check_replay_fits
 from lit_drl.data.replay_feed import ReplayFeed
 from lit_drl.data.replay_files import ReplayFiles
@@ -25,7 +26,7 @@ from lit_drl.envs.batch import EnvBatch
 from lit_drl.envs.recipe import EnvRecipe
 from lit_drl.errors import UsageError, positive, whole
 from lit_drl.randomness import CPU, seed_generators
-from lit_drl.recipes import NEW_RUN, plain, require_same
+from lit_drl.recipes import NEW_RUN, plain, require_same, settings_names
 from lit_drl.spaces import Spaces
 
 log = logging.getLogger(__name__)
@@ -109,6 +110,7 @@ class RLDataModule(LightningDataModule):
         self.checkpoint_folder: Path | None = None  # if set, the replay is saved there and not in each checkpoint
         self._rank_count, self._device = 1, CPU
         self._envs: EnvBatch | None = None
+        self._goal_env: gym.Env | None = None  # computes the rewards of relabelled goals
         self._feed: Feed | None = None
         self._resumed: dict[str, Any] | None = None
 
@@ -136,6 +138,9 @@ class RLDataModule(LightningDataModule):
             self.clip_rewards = self.recipe.is_atari
         if isinstance(self.plan, ReplayPlan):
             copies, device = trainer.num_devices if trainer else 1, self._device if self.replay_on_device else None
+            if self.plan.hindsight:
+                with closing(self.recipe.make()) as env:
+                    Goals(env, self.spaces, False)
             check_replay_fits(self.spaces, self._replay_plan(self.plan), copies, device)
 
     def describe_env(self) -> dict[str, Any]:
@@ -143,7 +148,7 @@ class RLDataModule(LightningDataModule):
 
     def describe(self) -> dict[str, Any]:
         """The settings as a config file holds them, with the chosen values filled in."""
-        planned = {name: value for name, value in vars(self.plan).items() if name not in ("gamma", "n_step")}
+        planned = {name: value for name, value in vars(self.plan).items() if name in settings_names(RLDataModule)}
         own = ("total_frames", "clip_rewards", "info_keys", "num_workers", "save_replay", "replay_on_device")
         return self.describe_env() | plain({name: getattr(self, name) for name in own} | planned)
 
@@ -186,13 +191,16 @@ class RLDataModule(LightningDataModule):
             algorithm.behaviour,
             plan.rollout_steps,
             seed,
-            algorithm.memory_size,
+            algorithm.collector_memory_size,
             bool(self.clip_rewards),
             self.info_keys,
         )
         if isinstance(plan, ReplayPlan):
             device = self._device if self.replay_on_device else None
-            self._feed = ReplayFeed(collector, self._replay_plan(plan), algorithm, self.total_frames, seed, device)
+            self._goal_env = self.recipe.make() if plan.hindsight else None
+            goals = Goals(self._goal_env, self.spaces, bool(self.clip_rewards)) if self._goal_env else None
+            plan = self._replay_plan(plan)
+            self._feed = ReplayFeed(collector, plan, algorithm, self.total_frames, seed, device, goals)
             if self.checkpoint_folder:
                 self._feed.files = ReplayFiles(self.checkpoint_folder, algorithm.ranks.rank)
         else:
@@ -241,9 +249,10 @@ class RLDataModule(LightningDataModule):
             raise UsageError(f"This model has trained for {algorithm.frames:,} frames. Raise total_frames to go on.")
 
     def _close_envs(self) -> None:
-        if self._envs:
-            self._envs.close()
-        self._envs = None
+        for envs in self._envs, self._goal_env:
+            if envs:
+                envs.close()
+        self._envs = self._goal_env = None
 
     def _replay_plan(self, plan: ReplayPlan) -> ReplayPlan:
         """A replay is never larger than the run that fills it."""

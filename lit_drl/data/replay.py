@@ -9,6 +9,9 @@ from torchrl.data import ReplayBuffer
 from torchrl.data.replay_buffers import RandomSampler, RoundRobinWriter
 
 from lit_drl.contracts import ReplayPlan
+from lit_drl.data.hindsight import Goals, HindsightStorage
+from lit_drl.data.priorities import PrioritySampler
+from lit_drl.data.sequences import SequenceStorage
 from lit_drl.data.storage import TransitionStorage, bytes_per_frame
 from lit_drl.errors import UsageError
 from lit_drl.spaces import Spaces
@@ -26,11 +29,21 @@ class RolloutWriter(RoundRobinWriter):
 
 
 def make_replay(
-    spaces: Spaces, plan: ReplayPlan, generator: torch.Generator, device: torch.device | None = None
+    spaces: Spaces,
+    plan: ReplayPlan,
+    generator: torch.Generator,
+    device: torch.device | None = None,
+    goals: Goals | None = None,
 ) -> ReplayBuffer:
+    storage: TransitionStorage
+    if goals:
+        storage = HindsightStorage(spaces, plan, goals, generator, device=device)
+    else:
+        storage = (SequenceStorage if plan.sequences else TransitionStorage)(spaces, plan, device=device)
+    size = plan.samples_per_minibatch
     return ReplayBuffer(
-        storage=TransitionStorage(spaces, plan, device=device),
-        sampler=RandomSampler(),
+        storage=storage,
+        sampler=PrioritySampler(plan.priorities, storage.max_size, size) if plan.priorities else RandomSampler(),
         writer=RolloutWriter(compilable=True),
         collate_fn=lambda batch: batch,
         generator=generator,
@@ -40,7 +53,7 @@ def make_replay(
 def check_replay_fits(spaces: Spaces, plan: ReplayPlan, copies: int = 1, device: torch.device | None = None) -> None:
     """Refuses a replay unless this machine has room for `copies` of it, or else `device` for one."""
     on_cuda = device is not None and device.type == "cuda"
-    needed = plan.replay_size * bytes_per_frame(spaces)
+    needed = plan.replay_size * bytes_per_frame(spaces, plan)
     available = torch.cuda.get_device_properties(device).total_memory if on_cuda else _available_memory() // copies
     if needed > available:
         raise UsageError(

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 
 from lit_drl.acting.uniform import UniformActions
-from lit_drl.contracts import Experience, Learner, ReplayPlan
+from lit_drl.contracts import WEIGHT, Experience, Learner, ReplayPlan
 from lit_drl.data.collector import Collector
 from lit_drl.data.feeds import Feed
+from lit_drl.data.hindsight import Goals
 from lit_drl.data.replay import make_replay
 from lit_drl.data.replay_files import ReplayFiles
 
@@ -31,10 +33,11 @@ class ReplayFeed(Feed):
         total_frames: int,
         seed: int,
         device: torch.device | None = None,
+        goals: Goals | None = None,
     ) -> None:
         super().__init__(collector, plan, learner, total_frames, seed)
         self._generator = torch.Generator().manual_seed(seed)
-        self.replay = make_replay(collector.spaces, plan, self._generator, device)
+        self.replay = make_replay(collector.spaces, plan, self._generator, device, goals)
         self.files: ReplayFiles | None = None  # without them, the replay is saved inside the checkpoint
         self.learning_starts = self.frames + plan.learning_starts
         self._learned, self._uniform = collector.behaviour, UniformActions(collector.spaces, self.rng)
@@ -54,9 +57,10 @@ class ReplayFeed(Feed):
     def replay_state(self) -> dict[str, Any] | None:
         """The replay itself, or else the list of its files if those are up to date."""
         storage = self.replay.storage
-        if self.files is None:
-            return {"pieces": list(storage.pieces())}
-        return {"files": self.files.index} if self.files.saved_steps == storage.steps_written else None
+        if self.files and self.files.saved_steps != storage.steps_written:
+            return None
+        steps = {"files": self.files.index} if self.files else {"pieces": list(storage.pieces())}
+        return steps | {"priorities": self.plan.priorities and self.replay.sampler.state_dict()}
 
     def load_replay(self, state: dict[str, Any], checkpoint: Path) -> None:
         """Restores the replay on all ranks or on none, as they must start their updates together."""
@@ -70,6 +74,8 @@ class ReplayFeed(Feed):
         for piece in saved.get("pieces", ()):
             self.replay.storage.load_piece(piece)
         files.load(saved.get("files", ()), self.replay.storage)
+        if self.plan.priorities:
+            self.replay.sampler.load_state_dict(saved["priorities"])
         if self.files and self.files.folder.resolve() == files.folder.resolve():
             self.files = files
         self.learning_starts, self._starts_at_random = state["learning_starts"], state["starts_at_random"]
@@ -80,12 +86,26 @@ class ReplayFeed(Feed):
         rollout = self._collect_up_to_the_end()
         self.replay.extend(rollout)
         updates = self._updates_by(self.frames + rollout.numel() * self.ranks.count) - self._updates_by(self.frames)
-        return self._experience(rollout, lambda _: (updates, self._sample(updates)))
+        experience = self._experience(rollout, lambda _: (updates, self._sample(updates)))
+        experience.prioritize = self._prioritize if self.plan.priorities else None
+        return experience
 
     def _updates_by(self, frames: int) -> int:
         return int(max(frames - self.learning_starts, 0) / (self.plan.frames_per_update * self.ranks.count))
 
     def _sample(self, updates: int) -> Iterator[TensorDict]:
+        size = self.plan.samples_per_minibatch
         for done in range(0, updates, self._stack_height):
             height = min(self._stack_height, updates - done)
-            yield self.replay.sample(height * self.plan.batch_size).reshape(height, self.plan.batch_size)
+            samples, info = self.replay.sample(height * size, return_info=True)
+            stack = samples.reshape(height, size, *samples.shape[1:])
+            if self.plan.sequences:  # so that the loss is a mean over the steps that are learned from
+                stack[WEIGHT] = stack[WEIGHT] / stack[WEIGHT].mean((1, 2), keepdim=True)
+            if self.plan.priorities:
+                self._drawn, weights = (np.asarray(info["index"]), samples), torch.as_tensor(info["weight"])
+                stack[WEIGHT] = stack[WEIGHT] * weights[..., None] if self.plan.sequences else weights
+            yield stack
+
+    def _prioritize(self, errors: torch.Tensor) -> None:
+        index, samples = self._drawn
+        self.replay.sampler.update_priority(*self.replay.storage.priorities_of(index, errors.cpu().numpy(), samples))

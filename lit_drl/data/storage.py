@@ -10,13 +10,13 @@ import torch
 from tensordict import TensorDict
 from torchrl.data.replay_buffers import Storage
 
-from lit_drl.contracts import ACTION, DISCOUNT, DONE, REWARD, STEP_COUNT, TERMINATED, Key, ReplayPlan, next_key
+from lit_drl.contracts import ACTION, DISCOUNT, DONE, REWARD, STEP_COUNT, TERMINATED, Arrays, Key, ReplayPlan, next_key
 from lit_drl.data.columns import FrameColumn, MakeRing, PlainColumn
 from lit_drl.data.rings import DeviceRing, Ring
 from lit_drl.objectives.returns import discounted_sums
 from lit_drl.spaces import Spaces
 
-STEP_KEYS: tuple[Key, ...] = (ACTION, REWARD, TERMINATED, DONE, STEP_COUNT)
+OUTCOMES: tuple[Key, ...] = (REWARD, TERMINATED, DONE)
 PIECE_BYTES = 64_000_000
 
 
@@ -34,6 +34,7 @@ class TransitionStorage(Storage):
         self.envs, self.rows = plan.num_envs, math.ceil(plan.replay_size / plan.num_envs)
         super().__init__(self.rows * self.envs, compilable=True)  # compilable: no locks between processes
         self.spaces, self.gamma, self.n_step = spaces, plan.gamma, plan.n_step
+        self._extras, self._frame_bytes = list(plan.extras), bytes_per_frame(spaces, plan)
         self.steps_written = 0
         self._steps: dict[Key, Ring] = {}
         ring: MakeRing = partial(DeviceRing, device=device) if device else Ring
@@ -47,7 +48,7 @@ class TransitionStorage(Storage):
 
     def append(self, rollout: TensorDict) -> None:
         """Stores a rollout of shape [steps, envs] that carries on from the last."""
-        steps = {key: rollout.get(key).numpy() for key in STEP_KEYS}
+        steps = {key: rollout.get(key).numpy() for key in (ACTION, STEP_COUNT, *OUTCOMES, *self._extras)}
         # A replay that fills anew takes episodes up in their middle: no stack may look back past its first step.
         stop = self.steps_written + len(rollout)
         steps[STEP_COUNT] = np.minimum(steps[STEP_COUNT], np.arange(self.steps_written, stop)[:, None])
@@ -58,39 +59,62 @@ class TransitionStorage(Storage):
 
     def get(self, index: Any) -> TensorDict:
         index = np.asarray(index)
-        rows, envs = np.divmod(index.ravel(), self.envs)
-        newest = self.steps_written - 1
-        first = newest - (newest - rows) % self.rows
+        batch = self._read(*self._locate(index.ravel()))
+        shaped = {key: torch.as_tensor(values.reshape(index.shape + values.shape[1:])) for key, values in batch.items()}
+        return TensorDict(shaped, shaped[REWARD].shape)
 
-        window = first + np.arange(self.n_step)[:, None]
-        goes_on = ~self._steps[DONE].take(window, envs) & (window < newest)
+    def priorities_of(self, index: np.ndarray, errors: np.ndarray, batch: TensorDict) -> tuple[np.ndarray, np.ndarray]:
+        """The indices that take a new priority from the `errors` of a batch, and those priorities."""
+        return index, errors.ravel()
+
+    def _locate(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The step and the env of each index."""
+        rows, envs = np.divmod(index, self.envs)
+        newest = self.steps_written - 1
+        return newest - (newest - rows) % self.rows, envs
+
+    def _read(self, steps: np.ndarray, envs: np.ndarray) -> dict[Key, Any]:
+        return self._transitions(steps, envs)
+
+    def _transitions(self, steps: np.ndarray, envs: np.ndarray, outcomes: Arrays | None = None) -> dict[Key, Any]:
+        batch, extra_steps = self._returns(steps, envs, outcomes)
+        ages = self._steps[STEP_COUNT].take(steps, envs)
+        for key, column in self._columns.items():
+            batch[key] = column.before(steps, envs, ages)
+            batch[next_key(key)] = column.after(steps + extra_steps, envs, ages + extra_steps)
+        return batch
+
+    def _returns(
+        self, steps: np.ndarray, envs: np.ndarray, outcomes: Arrays | None = None
+    ) -> tuple[dict[Key, Any], np.ndarray]:
+        """All but the observations, and the steps taken beyond the first. `outcomes` replace the stored ones."""
+        window = steps + np.arange(self.n_step)[:, None]
+        outcomes = outcomes or {key: self._steps[key].take(window, envs) for key in OUTCOMES}
+        goes_on = ~outcomes[DONE] & (window < self.steps_written - 1)
         extra_steps = np.logical_and.accumulate(goes_on[:-1]).sum(0)
-        last = first + extra_steps
-        terminated = self._steps[TERMINATED].take(last, envs)
-        batch: dict[Key, Any] = {
-            ACTION: self._steps[ACTION].take(first, envs),
-            REWARD: discounted_sums(self._steps[REWARD].take(window, envs), np.float32(self.gamma) * goes_on)[0],
+        terminated = outcomes[TERMINATED][extra_steps, np.arange(len(steps))]
+        batch = {
+            REWARD: discounted_sums(outcomes[REWARD], np.float32(self.gamma) * goes_on)[0],
             TERMINATED: terminated,
             DISCOUNT: (self.gamma ** (extra_steps + 1) * ~terminated).astype(np.float32),
         }
-        ages = self._steps[STEP_COUNT].take(first, envs)
-        for key, column in self._columns.items():
-            batch[key] = column.before(first, envs, ages)
-            batch[next_key(key)] = column.after(last, envs, ages + extra_steps)
-        shaped = {key: torch.as_tensor(values.reshape(index.shape + values.shape[1:])) for key, values in batch.items()}
-        return TensorDict(shaped, index.shape)
+        return {key: self._steps[key].take(steps, envs) for key in (ACTION, *self._extras)} | batch, extra_steps
 
     def __len__(self) -> int:
         return min(self.steps_written, self.rows) * self.envs
 
     @property
+    def oldest(self) -> int:
+        return max(self.steps_written - self.rows, 0)
+
+    @property
     def oldest_needed(self) -> int:
         """The first step that a read can touch."""
-        return max(self.steps_written - self.rows - self.spaces.frame_stack, 0)
+        return max(self.oldest - self.spaces.frame_stack, 0)
 
     def pieces(self, start: int = 0) -> Iterator[dict[str, Any]]:
         """The steps from `start` on, in pieces of bounded size that `load_piece` takes in the same order."""
-        written, length = self.steps_written, max(PIECE_BYTES // (bytes_per_frame(self.spaces) * self.envs), 1)
+        written, length = self.steps_written, max(PIECE_BYTES // (self._frame_bytes * self.envs), 1)
         for first in range(max(start, self.oldest_needed), written, length):
             stop = min(first + length, written)
             yield {
@@ -115,7 +139,7 @@ class TransitionStorage(Storage):
         self.steps_written = stop
 
 
-def bytes_per_frame(spaces: Spaces) -> int:
+def bytes_per_frame(spaces: Spaces, plan: ReplayPlan) -> int:
     """What the storage needs for a frame, but for the first observation of each episode of images."""
     depths = _frame_depths(spaces)
     inputs = sum(
@@ -124,7 +148,8 @@ def bytes_per_frame(spaces: Spaces) -> int:
     )
     action = 8 if spaces.choices else 4 * spaces.action_size
     reward_flags_and_count = 4 + 2 + 8
-    return inputs + action + reward_flags_and_count
+    extras = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in plan.extras.values())
+    return inputs + action + reward_flags_and_count + extras
 
 
 def _frame_depths(spaces: Spaces) -> dict[Key, int]:

@@ -6,7 +6,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_drl.contracts import LOSS, WEIGHT, Tensors
+from lit_drl.contracts import LOSS, PRIORITY, WEIGHT, Tensors
 from lit_drl.engine.runner import Engine, Function
 from lit_drl.engine.stepping import stepper_for
 
@@ -31,6 +31,7 @@ class GradientStep:
         self.apply = stepper_for(optimizer, engine.scaler)
         self.parameters = self.apply.parameters
         self.metric_names: list[str] = []
+        self.priorities: Tensor | None = None  # of the last batch, if the loss gives them
         self._joins = engine.ranks.connected or engine.scaler is not None
         self.gradients = engine.captured(self._gradients, f"{name} update")
 
@@ -38,12 +39,14 @@ class GradientStep:
         """Takes the step, and returns the batch means that `metric_names` names."""
         outputs = self._joined_gradients(batch) if self._joins else self.gradients(batch)
         metrics, divisor = outputs.pop(METRICS), outputs.pop(DIVISOR, None)
+        self.priorities = outputs.pop(PRIORITY, None)
         self.apply(list(outputs.values()), divisor)
         return metrics
 
     def _gradients(self, batch: TensorDict) -> Tensors:
         with self.engine.autocast():
-            per_sample = self.loss(batch)
+            per_sample = dict(self.loss(batch).items())
+        passed_on: Tensors = {PRIORITY: per_sample.pop(PRIORITY).detach()} if PRIORITY in per_sample else {}
         weight, scale = batch.get(WEIGHT, None), batch.get(LOSS_SCALE, None)
         means = {
             str(name): (values if weight is None else values * weight).mean() for name, values in per_sample.items()
@@ -57,15 +60,16 @@ class GradientStep:
                 gradients[index] = torch.empty_like(parameter).copy_(gradient)
         metrics = [mean.detach() for mean in means.values()]
         if self._joins:  # one tensor, for one exchange between ranks
-            return {JOINED: torch.cat([*map(_in_memory_order, gradients), torch.stack(metrics)])}
-        return self._outputs(gradients, metrics, _norm(gradients) if self.max_grad_norm else None)
+            return {JOINED: torch.cat([*map(_in_memory_order, gradients), torch.stack(metrics)]), **passed_on}
+        return self._outputs(gradients, metrics, _norm(gradients) if self.max_grad_norm else None) | passed_on
 
     def _joined_gradients(self, batch: Tensors) -> Tensors:
         engine, scale = self.engine, None
         if engine.scaler:
             scale = engine.scaler.scale(torch.ones((), device=engine.device))
             batch = batch | {LOSS_SCALE: scale.expand(next(iter(batch.values())).shape[: engine.batch_dims]).clone()}
-        joined = engine.ranks.mean(self.gradients(batch)[JOINED])
+        outputs = self.gradients(batch)
+        joined = engine.ranks.mean(outputs.pop(JOINED))
         gradients, start = [], 0
         for parameter in self.parameters:
             gradients.append(joined.as_strided(parameter.shape, parameter.stride(), start))
@@ -73,7 +77,7 @@ class GradientStep:
         norm = _norm([joined[:start]]) if self.max_grad_norm else None
         if norm is not None and scale is not None:
             norm = (norm / scale).nan_to_num(0, 0)  # the scaler skips the step of an overflow
-        return self._outputs(gradients, list(joined[start:]), norm)
+        return self._outputs(gradients, list(joined[start:]), norm) | outputs
 
     def _outputs(self, gradients: list[Tensor], metrics: list[Tensor], norm: Tensor | None) -> Tensors:
         outputs: Tensors = {str(index): gradient for index, gradient in enumerate(gradients)}

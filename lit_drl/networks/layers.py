@@ -1,7 +1,6 @@
-"""Dense layers, output layers and the switch between training and evaluation modes."""
+"""Dense layers and output layers."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 import torch
@@ -9,9 +8,10 @@ from torch import Tensor, nn
 
 Activation: TypeAlias = Literal["relu", "tanh"]
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+RELU_GAIN = 2**0.5
 
 
-def orthogonal(layer: Layer, gain: float = 2**0.5) -> Layer:
+def orthogonal(layer: Layer, gain: float = RELU_GAIN) -> Layer:
     nn.init.orthogonal_(layer.weight, gain)
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
@@ -22,11 +22,16 @@ class Dense(nn.Sequential):
     """Hidden layers of the given widths. With none, it passes its input on."""
 
     def __init__(
-        self, features: int, hidden: Sequence[int], activation: Activation = "relu", layer_norm: bool = False
+        self,
+        features: int,
+        hidden: Sequence[int],
+        activation: Activation = "relu",
+        layer_norm: bool = False,
+        linear: Callable[[int, int], nn.Module] | None = None,
     ) -> None:
         super().__init__()
         for width in hidden:
-            self.append(orthogonal(nn.Linear(features, width)))
+            self.append(linear(features, width) if linear else orthogonal(nn.Linear(features, width)))
             if layer_norm:
                 self.append(nn.LayerNorm(width))
             self.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())
@@ -44,13 +49,3 @@ class Head(nn.Linear):
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             return super().forward(features.float())
-
-
-@contextmanager
-def training(network: nn.Module) -> Iterator[None]:
-    """Turns dropout and batch statistics on. Networks rest in evaluation mode."""
-    network.train()
-    try:
-        yield
-    finally:
-        network.eval()

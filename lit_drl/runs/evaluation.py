@@ -94,6 +94,7 @@ class Evaluate(Callback):
             stored = read_checkpoint(self.best_path)["callbacks"].get(self.state_key, {}).get("latest")
             self.best = stored and Scores(**stored)
         self.best = pl_module.ranks.gather(self.best)[0]
+        self.on_train_batch_end(trainer, pl_module)  # a signal may have put one off
 
     def state_dict(self) -> dict[str, Any]:
         return {"latest": self.latest and asdict(self.latest)}

@@ -13,6 +13,7 @@ from lit_drl.errors import UsageError
 from lit_drl.networks.encoder import Encoder, Preprocessor
 from lit_drl.networks.layers import Dense
 from lit_drl.networks.recurrent import Core
+from lit_drl.networks.varied import VariedLinear
 from lit_drl.recipes import LIVE, is_ours
 from lit_drl.runs.checkpoints import expecting_damage
 from lit_drl.runs.sources import load_algorithm
@@ -107,7 +108,8 @@ def _layers(part: nn.Module) -> dict[tuple[type, int], nn.Module]:
     modules = (part.torso if isinstance(part, Encoder) else part).modules() if shared else [part]
     layers: dict[tuple[type, int], nn.Module] = {}
     for layer in filter(_own_state, modules):
-        layers[type(layer), sum(kind is type(layer) for kind, _ in layers)] = layer
+        kind = nn.Linear if isinstance(layer, VariedLinear) else type(layer)
+        layers[kind, sum(other is kind for other, _ in layers)] = layer
     return layers
 
 
@@ -117,8 +119,9 @@ def _own_state(module: nn.Module) -> dict[str, Any]:
 
 def _load(layer: nn.Module, origin: nn.Module | None) -> bool:
     ours, theirs = _own_state(layer), _own_state(origin) if origin is not None else {}
-    if {name: value.shape for name, value in ours.items()} != {name: value.shape for name, value in theirs.items()}:
+    both = ours.keys() & theirs.keys()  # a noisy layer has more than a plain one
+    if not both or any(ours[name].shape != theirs[name].shape for name in both):
         return False
-    for name, value in ours.items():
-        value.copy_(theirs[name])
+    for name in both:
+        ours[name].copy_(theirs[name])
     return True

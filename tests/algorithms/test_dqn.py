@@ -9,8 +9,9 @@ from torchrl.modules import QValueActor
 from torchrl.objectives import DQNLoss, HardUpdate
 
 from lit_drl import DQN, Linear
-from lit_drl.algorithms.dqn import QLearningLoss
+from lit_drl.objectives.q_learning import QLearningLoss
 from lit_drl.objectives.targets import PeriodicCopy
+from lit_drl.objectives.value_forms import Mean
 from tests.toys import Counter, Masked, Torso
 from tests.training import Watch, fit, small, small_data
 
@@ -46,7 +47,7 @@ def step(discount=0.5, mask=None):
 )
 def test_loss_by_hand(double, huber, batch, expected):
     online, target = Table([[0.0, 2, 0], [1, 5, 3]]), Table([[0.0, 0, 0], [8, 6, -4]])
-    assert QLearningLoss(online, target, double, huber)(batch)["loss"].item() == expected
+    assert QLearningLoss(online, target, double, Mean(huber))(batch)["loss"].item() == expected
 
 
 @pytest.mark.parametrize("double", [False, True])
@@ -78,7 +79,7 @@ def test_loss_equals_torchrls(double):
     )
     networks = (TensorDictModule(net, ["observation"], ["q"]) for net in (online, target))
     reads = [nn.Sequential(network, Reader()) for network in networks]
-    torch.testing.assert_close(QLearningLoss(*reads, double, huber=False)(batch)["loss"], expected)
+    torch.testing.assert_close(QLearningLoss(*reads, double, Mean(huber=False))(batch)["loss"], expected)
 
 
 class Reader(nn.Module):

@@ -1,4 +1,5 @@
 from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch

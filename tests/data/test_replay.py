@@ -157,7 +157,7 @@ def test_a_pong_transition_costs_about_7_kb():
     allocated, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 7056 < allocated / 10_000 < 7120
-    assert bytes_per_frame(source.envs.spaces) * plan.replay_size == pytest.approx(allocated, rel=0.01)
+    assert bytes_per_frame(source.spaces, plan) * plan.replay_size == pytest.approx(allocated, rel=0.01)
 
 
 def test_every_stored_step_is_sampled_equally_often():

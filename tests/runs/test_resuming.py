@@ -203,9 +203,9 @@ def test_periods_and_the_best_policy_outlast_a_resume():
     live(dqn, "whole", also=Saves(), **options)
     whole = saves.copy()
     saves.clear()
-    live(dqn, "resumed", (100,), also=Saves(), **options)
+    live(dqn, "resumed", (80,), also=Saves(), **options)
     assert {80, 160, 240, 320, 384} <= set(whole)
-    assert saves == sorted([*whole, 128])
+    assert saves == sorted([*whole, 96])  # it stopped just as an evaluation was due
     assert saved_frames("whole/checkpoints/best.ckpt") == saved_frames("resumed/checkpoints/best.ckpt")
 
 

@@ -1,0 +1,13 @@
+# NoisyNet-DQN balances CartPole
+model:
+  class_path: DQN
+  init_args:
+    n_step: 5
+    noisy: true
+data:
+  env: CartPole-v1
+  total_frames: 60_000
+evaluation:
+  every: 2_500
+  episodes: 32
+  target_return: 500

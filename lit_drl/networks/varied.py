@@ -1,0 +1,49 @@
+"""Dense layers that vary, for exploration: by learned noise, and between the heads of an ensemble."""
+
+import torch
+from torch import Tensor, nn
+
+
+class VariedLinear(nn.Module):
+    """With `heads`, independent layers on inputs of shape [heads, batch, features].
+
+    With `noise_scale`, the weights get the factorised Gaussian noise of Fortunato et al. (2018), drawn anew
+    in each call while `noisy` is set, and start as in that paper. An output layer stays in fp32.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, gain: float, heads: int | None, noise_scale: float | None, output: bool = False
+    ) -> None:
+        super().__init__()
+        lead, self.is_output, bound = (heads,) if heads else (), output, inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(*lead, outputs, inputs))
+        self.bias = nn.Parameter(torch.zeros(*lead, *[1] * len(lead), outputs))
+        self.has_noise, self.noisy = noise_scale is not None, False
+        if noise_scale is None:
+            for weights in self.weight.detach().view(-1, outputs, inputs):
+                nn.init.orthogonal_(weights, gain)
+            return
+        for parameter in self.weight, self.bias:
+            nn.init.uniform_(parameter, -bound, bound)
+        self.weight_spread = nn.Parameter(torch.full_like(self.weight, noise_scale * bound))
+        self.bias_spread = nn.Parameter(torch.full_like(self.bias, noise_scale * bound))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.is_output:
+            return self._compute(inputs)
+        with torch.autocast(inputs.device.type, enabled=False):
+            return self._compute(inputs.float())
+
+    def _compute(self, inputs: Tensor) -> Tensor:
+        outputs = _affine(inputs, self.weight, self.bias)
+        if not (self.noisy and self.has_noise):
+            return outputs
+        # The noise is an outer product, so it can scale inputs and outputs. That costs less than forming it.
+        widths = self.weight.shape[-1], self.weight.shape[-2]
+        draws = torch.randn(*self.bias.shape[:-1], sum(widths), device=inputs.device)
+        before, after = draws.abs().sqrt().copysign(draws).split(widths, -1)
+        return outputs + _affine(inputs * before, self.weight_spread, self.bias_spread) * after
+
+
+def _affine(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return nn.functional.linear(inputs, weight, bias) if weight.dim() == 2 else bias.baddbmm(inputs, weight.mT)

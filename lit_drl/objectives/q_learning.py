@@ -1,0 +1,84 @@
+"""The loss of DQN, for any form of value, any number of heads, and single steps or sequences."""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from lit_drl.contracts import (
+    ACTION,
+    ACTION_MASK,
+    DISCOUNT,
+    HEAD_MASK,
+    LOSS,
+    NEXT,
+    PRIORITY,
+    REWARD,
+    STEPS_AHEAD,
+    WEIGHT,
+    Tensors,
+)
+from lit_drl.objectives.loss import Loss, noise, training
+from lit_drl.objectives.value_forms import Mean
+
+
+def best_legal(values: Tensor, inputs: TensorDict) -> Tensor:
+    """The legal action of the highest value."""
+    mask = inputs.get(ACTION_MASK, None)
+    return (values if mask is None else torch.where(mask, values, -torch.inf)).argmax(-1)
+
+
+class QLearningLoss(Loss):
+    """The error of Q(s, a) against r + γᵏ Q⁻(s', a'), where a' is the best by Q⁻, or by Q if `double`.
+
+    Each of several heads bootstraps from its own target, on the samples that its mask allows.
+    """
+
+    # TorchRL's DQNLoss runs target and online networks in one mode, which breaks dropout and BatchNorm.
+    def __init__(self, online: nn.Module, target: nn.Module, double: bool, form: Mean, scale: float = 1) -> None:
+        super().__init__()
+        self.online, self.target, self.is_double, self.form, self.scale = online, target, double, form, scale
+
+    def forward(self, batch: TensorDict) -> TensorDict:
+        with noise(self):
+            with torch.no_grad():
+                following = self._best(
+                    self.target(batch[NEXT]), self.is_double and self.online(batch[NEXT]), batch[NEXT]
+                )
+            with training(self.online):
+                outputs = self.online(batch)
+        return TensorDict(self._compare(outputs, following, batch), batch.batch_size)
+
+    def _best(self, by_target: Tensor, by_online: Tensor | bool, inputs: TensorDict) -> Tensor:
+        judge = by_online if isinstance(by_online, Tensor) else by_target
+        return self.form.pick(by_target, best_legal(self.form.mean(judge), inputs))
+
+    def _compare(self, outputs: Tensor, following: Tensor, batch: TensorDict) -> Tensors:
+        predicted = self.form.pick(outputs, batch[ACTION])
+        loss, priority = self.form.loss(predicted, following, batch[REWARD], batch[DISCOUNT])
+        results: Tensors = {LOSS: self.scale * loss, "q_value": self.form.mean(predicted)}
+        if WEIGHT in batch:
+            results[PRIORITY] = priority
+        if HEAD_MASK in batch:
+            results[LOSS] = results[LOSS] * batch[HEAD_MASK].movedim(-1, 0)
+        has_heads = loss.dim() > batch.batch_dims
+        return {name: values.mean(0) for name, values in results.items()} if has_heads else results
+
+
+class RecurrentQLearningLoss(QLearningLoss):
+    """Each network runs once along a sequence, whose first `burn_in` steps only warm its memory up."""
+
+    burn_in = 0
+
+    def forward(self, batch: TensorDict) -> TensorDict:
+        learned = batch[:, self.burn_in :]
+        with noise(self):
+            with training(self.online):
+                outputs = self.online(batch, self.burn_in)
+            with torch.no_grad():
+                best = self._best(self.target(batch, self.burn_in), self.is_double and outputs, learned)
+        length, axis = learned.shape[1], best.dim() - 1 - len(self.form.shape)
+        ahead = (torch.arange(length, device=best.device) + learned[STEPS_AHEAD]).clamp(max=length - 1)
+        following = best.gather(axis, ahead.reshape(*ahead.shape, *[1] * len(self.form.shape)).expand_as(best))
+        results = self._compare(outputs, following, learned)
+        return TensorDict({name: pad(values, (self.burn_in, 0)) for name, values in results.items()}, batch.batch_size)
