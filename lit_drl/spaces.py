@@ -143,7 +143,7 @@ class Spaces:
                 counts = space.n if isinstance(space, Discrete) else space.nvec
                 if ((array < space.start) | (array >= space.start + counts)).any():
                     raise UsageError(f"The {name} {array} lies outside its space, {space}.")
-            inputs[leaf.key] = array if batched else array[None]
+            inputs[leaf.key] = array if batched else array.reshape(1, *leaf.shape)  # [None] has a stride of 0
         return inputs
 
     def allows_an_action(self, masks: np.ndarray) -> bool:
@@ -161,14 +161,14 @@ class Spaces:
             return actions + space.start
         actions = actions.reshape(len(actions), *(space.shape or ()))
         if isinstance(space, Box):
-            centre, radius = self._box_centre_and_radius
+            centre, radius = self.box_centre_and_radius
             actions = np.minimum(np.maximum(centre + radius * actions, space.low), space.high)
         elif isinstance(space, MultiDiscrete):
             actions = actions + space.start
         return actions.astype(space.dtype)
 
     @cached_property
-    def _box_centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
+    def box_centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         assert isinstance(self.action, Box)
         bounded = self.action.bounded_below & self.action.bounded_above
         low = np.where(bounded, self.action.low, -1).astype(np.float64)

@@ -1,5 +1,6 @@
 """A trained policy, from an env's own observations to actions that it accepts."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -58,7 +59,7 @@ class Policy:
 
     def _inputs(self, observation: Any, mask: Any, batched: bool, rows: Callable[[Any], np.ndarray]) -> Arrays:
         inputs = self.spaces.read(observation, batched)
-        if not all(array.dtype != np.float32 or np.isfinite(array).all() for array in inputs.values()):
+        if not all(map(_is_finite, inputs.values())):
             raise UsageError("The observation holds NaN or infinity.")
         if mask is None and self.spaces.mask_in_observation:
             mask = observation.get(ACTION_MASK)
@@ -70,3 +71,9 @@ class Policy:
         if mask.shape != shape or not self.spaces.allows_an_action(mask):
             raise UsageError(f"Each observation needs a mask of {shape[1]} entries that allows an action.")
         return inputs | {ACTION_MASK: mask}
+
+
+def _is_finite(array: np.ndarray) -> bool:
+    if array.size <= 64:  # NumPy's two calls would be a sixth of the time of a small policy's action
+        return all(map(math.isfinite, array.ravel().tolist()))
+    return array.dtype != np.float32 or bool(np.isfinite(array).all())

@@ -17,6 +17,7 @@ Runnable = Callable[..., Sequence[Tensor]]
 SAME_IN_PYTHON = {
     *("add", "addmm", "argmax", "cat", "clamp", "div", "exp", "gather", "lt", "mean", "mm", "mul", "neg"),
     *("relu_", "squeeze", "stack", "sub", "sum", "t", "tanh", "unsqueeze", "where"),
+    *("_log_softmax", "native_layer_norm"),
 }
 
 
@@ -53,6 +54,12 @@ def _is_idle_view(node: Any) -> bool:
     return (result.shape, result.stride()) == (source.shape, source.stride())
 
 
+def _is_plain_copy(node: Any) -> bool:
+    if node.target is not aten._to_copy.default or "val" not in node.args[0].meta:
+        return False
+    return node.kwargs == {"dtype": node.args[0].meta["val"].dtype}
+
+
 def bind(graph: GraphModule, state: Sequence[Tensor]) -> Runnable:
     """`graph` as a function of its other inputs, with its last inputs fixed to `state`, at the least overhead."""
     module = GraphModule(graph, copy.deepcopy(graph.graph))
@@ -67,7 +74,9 @@ def bind(graph: GraphModule, state: Sequence[Tensor]) -> Runnable:
             inputs[-1].append(node)
             inputs.append(node)
     for node in module.graph.nodes:
-        if isinstance(node.target, torch._ops.OpOverload):
+        if _is_plain_copy(node):
+            node.target, node.kwargs = torch.clone, {}
+        elif isinstance(node.target, torch._ops.OpOverload):
             node.target = _binding(node.target)
     module.recompile()
     forward, tensors = module.forward, list(fixed.values())

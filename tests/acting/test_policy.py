@@ -42,6 +42,11 @@ def test_a_batch_gives_the_actions_of_its_members():
     assert set(actions) == {0, 1}
 
 
+def test_a_large_batch_with_one_nan_is_refused():
+    with pytest.raises(UsageError, match="NaN"):
+        untrained_policy("CartPole-v1").act_batch([[0, 0, 0, 0]] * 99 + [[0, np.nan, 0, 0]])
+
+
 def test_masks_come_as_an_argument_or_in_the_observation():
     assert untrained_policy(Masked).act_batch(np.zeros((3, 1)), np.eye(3)).tolist() == [-1, 0, 1]
     policy = untrained_policy(Masked, env_kwargs={"through": "observation"})
