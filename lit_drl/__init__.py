@@ -35,9 +35,12 @@ _HOMES = {
     "Saving": "runs.saving",
     "TrainingError": "errors",
     "UsageError": "errors",
+    "compare": "runs.comparison",
     "evaluate": "runs.sources",
+    "export": "runs.export",
     "load_policy": "runs.sources",
     "make_env": "envs.recipe",
+    "register": "runs.registry",
     "train": "runs.run",
 }
 __all__ = list(_HOMES)

@@ -31,7 +31,7 @@ class OneHot(nn.Module):
         self.register_buffer("value", torch.tensor(np.concatenate(values).tolist()), False)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values.reshape(len(values), -1)[:, self.part] == self.value).float()
+        return (values.reshape(values.shape[0], -1)[:, self.part] == self.value).float()
 
 
 class Numbers(nn.Module):
@@ -64,7 +64,7 @@ class Image(nn.Module):
         self.normalizer = ImageNormalizer(self.shape, self.scale) if normalize else None
 
     def floats(self, pixels: Tensor) -> Tensor:
-        pixels = pixels.movedim(self.axes, (1, 2)).reshape(len(pixels), *self.shape)
+        pixels = pixels.movedim(self.axes, (1, 2)).reshape(pixels.shape[0], *self.shape)
         if not pixels.is_contiguous() and self.shape[-1] <= 4:
             pixels = torch.stack(pixels.unbind(-1), -1)  # interleaves a few planes twice as fast as a copy
         return pixels.to(torch.float32, copy=True, memory_format=torch.contiguous_format)

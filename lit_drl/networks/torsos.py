@@ -16,7 +16,7 @@ def _parts(observations: Observations) -> list[Tensor]:
 
 
 def _join(parts: list[Tensor]) -> Tensor:
-    vectors = [part.reshape(len(part), -1) for part in parts]
+    vectors = [part.reshape(part.shape[0], -1) for part in parts]  # len() would fix an export's batch size
     return vectors[0] if len(vectors) == 1 else torch.cat(vectors, dim=1)
 
 

@@ -24,13 +24,11 @@ def load_policy(source: str | Path, *, trust: bool = False, torso: nn.Module | N
     """The policy in a checkpoint file, or the final policy of a run folder. It runs on the CPU.
 
     Args:
-        source: The run folder or checkpoint.
+        source: The run folder or checkpoint, or an MLflow URI: models:/NAME@ALIAS, models:/NAME/3 or runs:/ID.
         trust: Allow the file to import and construct classes that are not lit_drl's, such as your torso.
         torso: An instance of the torso that it was trained with, for the weights to be loaded into a copy of.
     """
-    checkpoint = read_checkpoint(source)
-    with expecting_damage(source):
-        return load_algorithm(checkpoint, trust, torso).policy()
+    return load_source(source, trust, torso).policy()
 
 
 def evaluate(
@@ -47,7 +45,7 @@ def evaluate(
     """Plays episodes with a stored policy.
 
     Args:
-        source: The run folder or checkpoint.
+        source: As in `load_policy`.
         episodes: How many to play.
         env: An env to use in place of the one that it was trained on. A function is used without wrappers.
         seed: Episode i is seeded with `seed + i`.
@@ -61,6 +59,17 @@ def evaluate(
     with expecting_damage(source):
         recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
         policy = load_algorithm(checkpoint, trust, torso).policy()
+    return score(policy, recipe, episodes, seed, stochastic, video)
+
+
+def score(
+    policy: Policy,
+    recipe: EnvRecipe,
+    episodes: int,
+    seed: int,
+    stochastic: bool = False,
+    video: str | Path | None = None,
+) -> Scores:
     with closing(evaluation_envs(recipe, episodes)) as envs:
         if not policy.spaces.fits(envs.spaces):
             raise UsageError(
@@ -69,6 +78,12 @@ def evaluate(
         if video:
             record_video(policy, recipe, Path(video), seed, stochastic)
         return seeded_play(policy, envs, recipe, episodes, seed, stochastic)
+
+
+def load_source(source: str | Path, trust: bool, torso: nn.Module | None) -> Algorithm:
+    checkpoint = read_checkpoint(source)
+    with expecting_damage(source):
+        return load_algorithm(checkpoint, trust, torso)
 
 
 def load_algorithm(checkpoint: dict[str, Any], trust: bool, torso: nn.Module | None) -> Algorithm:
