@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,35 @@ def _own_folder_and_seed(tmp_path, monkeypatch):
 def real_bf16(monkeypatch):
     """Computes in bf16 even where the CPU has to emulate it."""
     monkeypatch.setattr("lit_drl.engine.precision.has_fast_bf16", lambda device: True)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(command):
+        try:
+            status = main(shlex.split(command))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def _empty_store(tmp_path_factory):
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    MlflowClient(f"sqlite:///{path}").search_registered_models()
+    return path
+
+
+@pytest.fixture
+def mlflow_client(_empty_store, tmp_path):
+    """For ./mlflow.db. It is a copy, as making one takes seconds."""
+    from mlflow import MlflowClient
+
+    return MlflowClient(f"sqlite:///{shutil.copy(_empty_store, tmp_path)}")
 
 
 def pytest_runtest_setup(item):

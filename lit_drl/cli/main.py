@@ -5,17 +5,14 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import NoReturn
 
+import lit_drl
+from lit_drl.cli.compare import add_compare
 from lit_drl.cli.configs import bundled_names, summary
+from lit_drl.cli.options import Parser, add_episodes, add_source, call
+from lit_drl.cli.shipping import add_export, add_register
 from lit_drl.errors import TrainingError, UsageError, suggestion
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,6 +40,9 @@ def _run(arguments: list[str]) -> None:
     commands.add_parser("fit", help="train a policy")
     commands.add_parser("resume", help="go on with a run that was stopped")
     _add_evaluate(commands.add_parser("evaluate", help="play episodes with a trained policy"))
+    add_export(commands.add_parser("export", help="write a trained policy as an ONNX file"))
+    add_register(commands.add_parser("register", help="add a trained policy to MLflow's model registry"))
+    add_compare(commands.add_parser("compare", help="tabulate and plot tracked runs, over their seeds"))
     _add_list(commands.add_parser("list", help="list the bundled configs"))
     name = arguments[0] if arguments else "--help"
     if name in ("fit", "resume"):
@@ -68,31 +68,16 @@ def _list(options: argparse.Namespace) -> None:
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="a run folder, for its final policy, or a checkpoint file")
-    add("--episodes", type=number, default=10, metavar="N", help="how many to play (default: 10)")
-    add("--env", metavar="ID", help="an env to use in place of the one it was trained on")
-    add("--seed", type=number, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
+    add_source(parser)
+    add_episodes(parser)
     add("--stochastic", action="store_true", help="sample actions, in place of taking the best")
     add("--video", metavar="FILE", help="record an episode to an .mp4 or .gif file")
-    add("--trust", action="store_true", help="let the source import the torso, env and wrappers that it names")
     add("--json", action="store_true", help="print JSON: frames, returns, mean_return, std_return")
     parser.set_defaults(command=_evaluate)
 
 
-def number(text: str) -> float:
-    value = float(text)
-    return int(value) if value.is_integer() else value
-
-
 def _evaluate(options: argparse.Namespace) -> None:
-    import torch
-
-    from lit_drl.runs.sources import evaluate
-
-    torch.set_num_threads(1)  # acting is too little work to share, and may run beside a training
-    settings = {name: value for name, value in vars(options).items() if name not in ("command", "json")}
-    with redirect_stdout(sys.stderr):  # envs print
-        scores = evaluate(**settings)
+    scores = call(lit_drl.evaluate, options)
     if options.json:
         print(json.dumps({name: getattr(scores, name) for name in ("frames", "returns", "mean_return", "std_return")}))
     else:

@@ -10,6 +10,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from lit_drl.contracts import CHECKPOINT_KEY, FORMAT_VERSION
 from lit_drl.errors import UsageError
+from lit_drl.runs.store import fetched, is_uri
 from lit_drl.storing import atomic_write, read_tensors
 
 LAST = Path("checkpoints/last.ckpt")
@@ -41,15 +42,22 @@ def checkpoint_file(source: str | Path) -> Path:
 
 
 def read_checkpoint(source: str | Path) -> dict[str, Any]:
+    if is_uri(source):
+        with fetched(str(source)) as copy:
+            return _read_file(copy, source)
     path = checkpoint_file(source)
-    with expecting_damage(path):
+    return _read_file(path, path)
+
+
+def _read_file(path: Path, name: str | Path) -> dict[str, Any]:
+    with expecting_damage(name):
         checkpoint = read_tensors(path)
         version = int(checkpoint[CHECKPOINT_KEY]["format_version"])
-    require_readable_format(path, version)
+    require_readable_format(name, version)
     return checkpoint
 
 
-def require_readable_format(path: Path, version: int) -> None:
+def require_readable_format(path: str | Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise UsageError(
             f"'{path}' has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lit_drl."

@@ -17,8 +17,8 @@ from torch.export import Dim, ExportedProgram
 from lit_drl.acting.standalone import NEXT_MEMORY, NamedArrays, StandalonePolicy
 from lit_drl.contracts import ACTION, MEMORY, next_key
 from lit_drl.errors import UsageError, missing_extra
-from lit_drl.runs.checkpoints import atomic_write
 from lit_drl.runs.sources import load_source
+from lit_drl.storing import atomic_write
 
 CHECKED_ROWS = 64
 TOLERANCE = 1e-3  # of an action's or a memory's scale; runtimes add in different orders
@@ -87,7 +87,7 @@ def _trace(policy: StandalonePolicy) -> ExportedProgram:
             policy.eval(), (example,), dynamic_shapes=({name: {0: batch} for name in example},)
         )
     for module in program.graph_module.modules():
-        for node in module.graph.nodes:  # type: ignore[union-attr]
+        for node in module.graph.nodes:
             node.meta.pop("stack_trace", None)  # it holds the user's paths and lines of their code
     return program
 

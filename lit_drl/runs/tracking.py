@@ -34,6 +34,16 @@ def tracking_uri(folder: Path = Path()) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(folder / DATABASE).resolve()}"
 
 
+def live_experiment(client: Any, experiment: str, folder: Path = Path()) -> str:
+    """The id of the experiment of that name, which is made if need be. A local store has its files in `folder`."""
+    name, count = experiment, 1
+    while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage == "deleted":
+        count += 1  # MLflow keeps the name of a deleted experiment taken
+        name = f"{experiment} ({count})"
+    artifacts = None if os.environ.get("MLFLOW_TRACKING_URI") else (folder.resolve() / "mlartifacts").as_uri()
+    return found.experiment_id if found else client.create_experiment(name, artifacts)
+
+
 class Tracker(MLFlowLogger):
     """Logs to a new MLflow run, or to the one that `record` names.
 
@@ -125,12 +135,8 @@ class Tracker(MLFlowLogger):
     def _create_run(self, experiment: str, run_name: str) -> None:
         from mlflow.tracking.context.registry import resolve_tags
 
-        client, name, count = self.experiment, experiment, 1
-        while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage == "deleted":
-            count += 1  # MLflow keeps the name of a deleted experiment taken
-            name = f"{experiment} ({count})"
-        artifacts = (self._home / "mlartifacts").as_uri() if self._local else None
-        self._experiment_id = found.experiment_id if found else client.create_experiment(name, artifacts)
+        client = self.experiment
+        self._experiment_id = live_experiment(client, experiment, self._home)
         tags = {tag: without_credentials(str(value)) for tag, value in resolve_tags().items()}
         self._run_id = client.create_run(self._experiment_id, tags=tags, run_name=run_name).info.run_id
         self._last_frames = {}
