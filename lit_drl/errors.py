@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
+DIVERGED = "Training diverged"  # a sweep knows a diverged job by these words
+
 
 class UsageError(ValueError):
     """Bad input. The message names the cause and the remedy."""

@@ -23,7 +23,7 @@ from lit_drl.engine.capture import CaptureMode
 from lit_drl.engine.gradients import GradientStep
 from lit_drl.engine.precision import autocast, check_precision, compute_dtype
 from lit_drl.engine.runner import Engine, unstack
-from lit_drl.errors import TrainingError, UsageError
+from lit_drl.errors import DIVERGED, TrainingError, UsageError
 from lit_drl.networks.encoder import Encoder
 from lit_drl.objectives.targets import TargetUpdate
 from lit_drl.ranks import Ranks
@@ -292,6 +292,6 @@ class Algorithm(Resumable):
 
     def _diverged(self, what: str) -> TrainingError:
         return TrainingError(
-            f"Training diverged: {what} became NaN or infinite by frame {self.frames:,}. "
+            f"{DIVERGED}: {what} became NaN or infinite by frame {self.frames:,}. "
             "Lower the learning rate, or scale down the env's rewards and observations."
         )

@@ -12,6 +12,7 @@ from lit_drl.cli.compare import add_compare
 from lit_drl.cli.configs import bundled_names, summary
 from lit_drl.cli.options import Parser, add_episodes, add_source, call
 from lit_drl.cli.shipping import add_export, add_register
+from lit_drl.cli.sweep import sweep
 from lit_drl.errors import TrainingError, UsageError, suggestion
 
 
@@ -39,6 +40,7 @@ def _run(arguments: list[str]) -> None:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     commands.add_parser("fit", help="train a policy")
     commands.add_parser("resume", help="go on with a run that was stopped")
+    commands.add_parser("sweep", help="train several seeds, or search for settings")
     _add_evaluate(commands.add_parser("evaluate", help="play episodes with a trained policy"))
     add_export(commands.add_parser("export", help="write a trained policy as an ONNX file"))
     add_register(commands.add_parser("register", help="add a trained policy to MLflow's model registry"))
@@ -49,6 +51,8 @@ def _run(arguments: list[str]) -> None:
         from lit_drl.cli import fit
 
         return getattr(fit, name)(arguments[1:])
+    if name == "sweep":
+        return sweep(arguments[1:])
     if name not in commands.choices and not name.startswith("-"):
         raise UsageError(f"There is no command '{name}'.{suggestion(name, commands.choices)} See `lit-drl --help`.")
     options = parser.parse_args(arguments or [name])

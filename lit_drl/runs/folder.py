@@ -36,25 +36,26 @@ def new_folder(name: str) -> Path:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Keeps every other process from writing the run. The system frees the lock however this one ends."""
-    with _making(folder):
+def holding(folder: Path, kind: str = "run") -> Iterator[None]:
+    """Keeps every other process from writing the run or sweep. The system frees the lock however this one ends."""
+    record = folder / f"{kind}.json"
+    with _making(folder, kind):
         folder.mkdir(parents=True, exist_ok=True)
         foreign = [path for path in folder.iterdir() if path.name != LOCK and path.suffix != ".partial"]
-        if foreign and not (folder / RECORD).exists():
-            raise UsageError(f"'{folder}' is not empty and holds no run. Choose another run_dir.")
+        if foreign and not record.exists():
+            raise UsageError(f"'{folder}' is not empty and holds no {kind}. Choose another {kind}_dir.")
         lock = FileLock(folder / LOCK, timeout=0)
         try:
             lock.acquire()
         except Timeout:
             raise UsageError(
-                f"Another process is training in '{folder}'. Stop it, or choose another run_dir."
+                f"Another process is training in '{folder}'. Stop it, or choose another {kind}_dir."
             ) from None
     try:
         yield
     finally:
         lock.release()
-        if not (folder / RECORD).exists():  # the run never started
+        if not record.exists():  # it never started
             with suppress(OSError):
                 (folder / LOCK).unlink(missing_ok=True)
                 folder.rmdir()
@@ -85,8 +86,10 @@ def write_records(folder: Path, config: dict[str, Any], tracking: dict[str, Any]
 
 
 @contextmanager
-def _making(folder: Path) -> Iterator[None]:
+def _making(folder: Path, kind: str = "run") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"Cannot make the run folder '{folder}': {error.strerror}. Choose another run_dir.") from error
+        raise UsageError(
+            f"Cannot make the {kind} folder '{folder}': {error.strerror}. Choose another {kind}_dir."
+        ) from error

@@ -15,10 +15,11 @@ class ServedPolicy(mlflow.pyfunc.PythonModel):
             self.module = torch.export.load(context.artifacts["program"]).module()
         self.names, self.choices = context.model_config["inputs"], context.model_config["choices"]
 
-    # MLflow reads this annotation as a schema, and warns unless it is one of its list types or an array.
+    # MLflow takes the annotation for a schema, and would warn about a dict.
     def predict(self, context: Any, model_input: np.ndarray, params: Any = None) -> dict[str, np.ndarray]:
-        """`model_input` holds one array for each name."""
-        arrays = {name: np.asarray(model_input[name]) for name in self.names}
+        """Takes a dict of arrays, or the array itself if there is only one input."""
+        named = {self.names[0]: model_input} if isinstance(model_input, np.ndarray) else model_input
+        arrays = {name: np.asarray(named[name]) for name in self.names}
         self._check(arrays)
         with torch.inference_mode():
             outputs = self.module({name: torch.from_numpy(array.copy()) for name, array in arrays.items()})
