@@ -40,9 +40,9 @@ def time_peer(names):
 def time_ours(name, served):
     import onnxruntime
     import requests
-    from examples.train_to_serving import serve
 
     import lit_drl
+    from examples.train_to_serving import SERVE, server
     from lit_drl.cli.configs import read_config
     from lit_drl.cli.main import main as cli
 
@@ -56,8 +56,8 @@ def time_ours(name, served):
     times = [microseconds(lambda: policy.act(observation)), microseconds(lambda: session.run(None, inputs))]
     if served:
         body = json.dumps({"inputs": {"observation": [observation.tolist()]}})
-        with serve(lit_drl.register(name, name, episodes=1).uri) as url:
-            headers = {"Content-Type": "application/json"}
+        with server(SERVE, uri=lit_drl.register(name, name, episodes=1).uri) as address:
+            url, headers = f"{address}/invocations", {"Content-Type": "application/json"}
             times.append(microseconds(lambda: requests.post(url, body, headers=headers).raise_for_status()))
     return times
 

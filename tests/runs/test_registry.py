@@ -89,6 +89,7 @@ def test_the_alias_moves_only_to_a_better_model(mlflow_client, cli):
 def test_a_uri_is_a_source_that_runs_none_of_the_models_code(mlflow_client, cli):
     path = checkpoint("last.ckpt", [0, 0, 1, 0])
     files = files_of(mlflow_client, register(path, "pole", alias="champion", episodes=1).uri)
+    assert mlflow.pyfunc.load_model(str(files)).predict(np.float32([[0, 0, 1, 0]]))["action"].tolist() == [1]
     (files / "served_model.py").write_text("open('ran', 'w')")
     (files / "artifacts/policy.pt2").unlink()
     run_id = mlflow_client.create_run(mlflow_client.create_experiment("e", str(Path("e").resolve()))).info.run_id
