@@ -79,13 +79,14 @@ def main():
     from benchmarks.runs import hardware
 
     peer = json.loads(subprocess.check_output([options.peer_python, __file__, "--as-peer", *options.workloads]))
-    columns = ["Workload", "Ratio", "SB3 `predict`", "`policy.act`", "onnxruntime", *["HTTP"] * options.served]
+    columns = ["Workload", "SB3 `predict`", "`policy.act`", "Ratio", "onnxruntime", *["HTTP"] * options.served]
     print(f"{hardware()}\n\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name in options.workloads:
             times = [peer[name], *time_ours(name, options.served)]
-            cells = " | ".join(f"{each:,.0f}" for each in times)
-            print(f"| `{name}` | {times[0] / times[1]:.1f} | {cells} |", flush=True)
+            cells = [f"{each:,.0f}" for each in times]
+            cells.insert(2, f"{times[0] / times[1]:.1f}")
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,18 +32,6 @@ def real_bf16(monkeypatch):
     monkeypatch.setattr("lit_drl.engine.precision.has_fast_bf16", lambda device: True)
 
 
-@pytest.fixture
-def cli(capsys):
-    def run(command):
-        try:
-            status = main(shlex.split(command))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
 @pytest.fixture(scope="session")
 def _empty_store(tmp_path_factory):
     from mlflow import MlflowClient
