@@ -145,7 +145,6 @@ class DQN(Replaying):
         )
 
     def build_networks(self) -> None:
-        super().build_networks()
         form, encoder = self._value_form(), self.make_encoder()
         shape = (self.spaces.choices[0], *form.shape)
         core = Core(self.core, encoder.features, self.core_size) if self.core else None

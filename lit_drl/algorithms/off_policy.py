@@ -144,7 +144,6 @@ class Deterministic(OffPolicy):
     def make_loss(self, policy: DeterministicPolicy) -> DeterministicLoss: ...
 
     def build_networks(self) -> None:
-        super().build_networks()
         policy = DeterministicPolicy(self.make_encoder(), self.make_dense, self.spaces.action_size)
         self.actor = GaussianNoise(policy, self.exploration_noise)
         self.loss = self.make_loss(policy)

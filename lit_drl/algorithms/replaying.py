@@ -6,6 +6,7 @@ from lit_drl.algorithms.base import Algorithm
 from lit_drl.contracts import Hindsight, HindsightGoal, Priorities, ReplayPlan
 from lit_drl.errors import UsageError, in_range, one_of, whole
 from lit_drl.schedules import Linear, Schedule, Scheduled, checked
+from lit_drl.spaces import Spaces
 
 PriorityKind: TypeAlias = Literal["proportional", "rank"]
 
@@ -56,8 +57,9 @@ class Replaying(Algorithm):
         prioritised = {"priority_exponent": exponent, "importance_exponent": Linear(first, 1)}
         return {"n_step": 1} | (prioritised if self.priorities else {})
 
-    def build_networks(self) -> None:
-        if self.priorities:
+    def build(self, spaces: Spaces) -> None:
+        super().build(spaces)
+        if self.priorities and not hasattr(self, "importance"):
             self.importance = Scheduled("importance_exponent", self.importance_exponent)
 
     def replay_plan(self, **sizes: Any) -> ReplayPlan:

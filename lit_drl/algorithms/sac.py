@@ -69,7 +69,6 @@ class SAC(OffPolicy):
         self.target_entropy = None if target_entropy is None else in_range("target_entropy", target_entropy, -math.inf)
 
     def build_networks(self) -> None:
-        super().build_networks()
         policy = SquashedGaussianPolicy(self.make_encoder(), self.make_dense, self.spaces.action_size)
         aim = -self.spaces.action_size if self.target_entropy is None else self.target_entropy
         target_entropy = aim if self.learn_temperature else None

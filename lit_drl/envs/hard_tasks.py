@@ -31,7 +31,7 @@ class Chain(gym.Env):
     def step(self, action: int) -> Outcome:
         reward = float(self.state == self.length - 1) if action else 0.001 * (self.state == 0)
         self.state, self.steps = min(max(self.state + 2 * action - 1, 0), self.length - 1), self.steps + 1
-        return self._show(), reward, False, self.steps == self.length + 8, {}
+        return self._show(), reward, self.steps == self.length + 8, False, {}
 
     def _show(self) -> np.ndarray:
         return (np.arange(self.length) <= self.state).astype(np.float32)
