@@ -103,7 +103,7 @@ class ReplayPlan(DataPlan):
     priorities: Priorities | None = None
     hindsight: Hindsight | None = None
     sequences: Sequences | None = None
-    extras: dict[Key, tuple[tuple[int, ...], Any]] = field(default_factory=dict)  # more to store: shape and dtype
+    extras: dict[Key, tuple[int, Any]] = field(default_factory=dict)  # more to store: how many columns, and dtype
 
     @property
     def updates_per_frame(self) -> float:

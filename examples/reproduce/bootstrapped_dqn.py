@@ -8,7 +8,7 @@ from _report import Report, fit
 
 from lit_drl import DQN, RLDataModule
 
-SIZES, SEEDS, MOST_EPISODES = (10, 12, 14), range(3), 1000
+SIZES, SEEDS, MOST_EPISODES = (10, 12, 14), range(3), 800
 
 
 def episodes_needed(size, seed, **exploration):

@@ -7,7 +7,7 @@ from torch import Tensor
 from lit_drl.acting.actors import EpsilonGreedy, epsilon_greedy
 from lit_drl.contracts import ACTION, MEMORY, Tensors, next_key
 from lit_drl.networks.q_network import QNetwork
-from lit_drl.objectives.loss import noise
+from lit_drl.objectives.loss import noise, noisy_layers
 from lit_drl.objectives.q_learning import best_legal
 from lit_drl.objectives.value_forms import Mean
 from lit_drl.schedules import Schedule
@@ -16,15 +16,19 @@ from lit_drl.schedules import Schedule
 class QActor(EpsilonGreedy):
     """Noisy layers are noisy only while it explores.
 
-    With several heads it explores by one, drawn anew for each episode, and otherwise takes their vote.
+    With several heads it explores by one, drawn anew for each episode, and otherwise takes their vote. That
+    head, and with `hold_noise` the noise, are kept in the memory, which is 0 at an episode's start.
     """
 
     q_network: QNetwork
 
-    def __init__(self, q_network: QNetwork, form: Mean, epsilon: Schedule, evaluation_epsilon: float) -> None:
+    def __init__(
+        self, q_network: QNetwork, form: Mean, epsilon: Schedule, evaluation_epsilon: float, hold_noise: bool
+    ) -> None:
         super().__init__(q_network, epsilon, evaluation_epsilon)
         self.form, self.memory_size = form, q_network.memory_size
-        self.exploration_memory_size = int(q_network.heads is not None)
+        self.held_noise = hold_noise * sum(layer.noise_size for layer in noisy_layers(q_network))
+        self.exploration_memory_size = self.held_noise + int(q_network.heads is not None)
 
     def greedy(self, inputs: TensorDict) -> Tensors:
         preferences, memory = self._preferences(inputs)
@@ -35,15 +39,19 @@ class QActor(EpsilonGreedy):
         return _with_memory(epsilon_greedy(preferences, inputs, self.evaluation_epsilon), memory)
 
     def explore(self, inputs: TensorDict) -> Tensors:
-        with noise(self):
+        draws = head = None
+        if self.held_noise:
+            kept = inputs[MEMORY][:, self.memory_size :][:, : self.held_noise]
+            draws = torch.where(kept[:, :1] != 0, kept, torch.randn_like(kept))
+        with noise(self, draws):
             outputs, memory = self.q_network.step(inputs)
         values = self.form.mean(outputs)
         if heads := self.q_network.heads:
-            kept = inputs[MEMORY][:, -1:]  # the head, counted from 1, as an episode starts with a memory of 0
-            head = torch.where(kept > 0, kept, torch.randint_like(kept, 1, heads + 1))
+            kept = inputs[MEMORY][:, -1:]  # counted from 1
+            head = torch.where(kept != 0, kept, torch.randint_like(kept, 1, heads + 1))
             values = values.gather(0, (head.long() - 1).expand_as(values[:1]))[0]
-            memory = head if memory is None else torch.cat([memory, head], -1)
-        return _with_memory(epsilon_greedy(values, inputs, self.epsilon.value), memory)
+        parts = [part for part in (memory, draws, head) if part is not None]
+        return _with_memory(epsilon_greedy(values, inputs, self.epsilon.value), torch.cat(parts, -1) if parts else None)
 
     def _preferences(self, inputs: TensorDict) -> tuple[Tensor, Tensor | None]:
         outputs, memory = self.q_network.step(inputs)

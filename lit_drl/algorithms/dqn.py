@@ -40,6 +40,8 @@ class DQN(Replaying):
         loss_scale: Multiplies the mean loss. Set to the batch size, it sums over the batch.
         noisy: Explore by learned noise on the dense layers' weights (NoisyNet).
         noise_scale: σ₀, the first size of that noise.
+        noise_period: Draw the noise for acting anew each `step`, as in the paper, or each `episode`, which
+            explores further.
         distribution: Learn the return's distribution: `categorical` (C51) or `quantile` (QR-DQN).
         atoms: The returns or quantiles that make up that distribution.
         value_range: The lowest and highest discounted return of a categorical one. For images, ±10 by default.
@@ -68,6 +70,7 @@ class DQN(Replaying):
         loss_scale: float = 1.0,
         noisy: bool = False,
         noise_scale: float = 0.5,
+        noise_period: Literal["step", "episode"] = "step",
         distribution: Distribution | None = None,
         atoms: int = 51,
         value_range: tuple[float, float] | None = None,
@@ -89,6 +92,7 @@ class DQN(Replaying):
         self.td_loss = one_of("td_loss", td_loss, ("huber", "squared"))
         self.loss_scale = positive("loss_scale", loss_scale)
         self.noisy, self.noise_scale = noisy, positive("noise_scale", noise_scale)
+        self.noise_period = one_of("noise_period", noise_period, ("step", "episode"))
         self.distribution = distribution and one_of("distribution", distribution, get_args(Distribution))
         self.atoms, self.value_range = whole("atoms", atoms, 2), value_range and _checked_range(value_range)
         self.heads = None if heads is None else whole("heads", heads)
@@ -99,7 +103,7 @@ class DQN(Replaying):
         self._check_parts()
 
     def _check_parts(self) -> None:
-        self.require_part("noisy", noise_scale=0.5)
+        self.require_part("noisy", noise_scale=0.5, noise_period="step")
         self.require_part("distribution", atoms=51, value_range=None)
         self.require_part("heads", head_share=1, prior_scale=0)
         self.require_part("core", core_size=64, sequence_length=16, burn_in=4, stored_memory=True)
@@ -130,9 +134,9 @@ class DQN(Replaying):
 
     def data_plan(self, total_frames: int) -> ReplayPlan:
         images = self.spaces.has_images
-        extras: dict[Key, Any] = {HEAD_MASK: ((self.heads,), np.bool_)} if self.head_share < 1 else {}
+        extras: dict[Key, Any] = {HEAD_MASK: (self.heads, np.bool_)} if self.head_share < 1 else {}
         if self.core and self.stored_memory:
-            extras[MEMORY] = (self.collector_memory_size,), np.float32
+            extras[MEMORY] = self.memory_size, np.float32
         return self.replay_plan(
             num_envs=8 if images else 4,
             rollout_steps=4 if images else 16,
@@ -154,7 +158,7 @@ class DQN(Replaying):
             prior = QNetwork(self.make_encoder(), self.make_dense, shape, heads=self.heads, gain=1)
             online.add_prior(prior, self.prior_scale)
         target = target_copy(online, shared=self.preprocessor) if self.target_network else online
-        self.actor = QActor(online, form, self.epsilon, self.evaluation_epsilon)
+        self.actor = QActor(online, form, self.epsilon, self.evaluation_epsilon, self.noise_period == "episode")
         loss_class = RecurrentQLearningLoss if core else QLearningLoss
         self.loss = loss_class(online, target, bool(self.double_q), form, self.loss_scale)
         if isinstance(self.loss, RecurrentQLearningLoss):

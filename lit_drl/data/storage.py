@@ -34,7 +34,7 @@ class TransitionStorage(Storage):
         self.envs, self.rows = plan.num_envs, math.ceil(plan.replay_size / plan.num_envs)
         super().__init__(self.rows * self.envs, compilable=True)  # compilable: no locks between processes
         self.spaces, self.gamma, self.n_step = spaces, plan.gamma, plan.n_step
-        self._extras, self._frame_bytes = list(plan.extras), bytes_per_frame(spaces, plan)
+        self._extras, self._frame_bytes = plan.extras, bytes_per_frame(spaces, plan)
         self.steps_written = 0
         self._steps: dict[Key, Ring] = {}
         ring: MakeRing = partial(DeviceRing, device=device) if device else Ring
@@ -48,7 +48,8 @@ class TransitionStorage(Storage):
 
     def append(self, rollout: TensorDict) -> None:
         """Stores a rollout of shape [steps, envs] that carries on from the last."""
-        steps = {key: rollout.get(key).numpy() for key in (ACTION, STEP_COUNT, *OUTCOMES, *self._extras)}
+        steps = {key: rollout.get(key).numpy() for key in (ACTION, STEP_COUNT, *OUTCOMES)}
+        steps |= {key: rollout.get(key).numpy()[..., :width] for key, (width, _) in self._extras.items()}
         # A replay that fills anew takes episodes up in their middle: no stack may look back past its first step.
         stop = self.steps_written + len(rollout)
         steps[STEP_COUNT] = np.minimum(steps[STEP_COUNT], np.arange(self.steps_written, stop)[:, None])
@@ -148,7 +149,7 @@ def bytes_per_frame(spaces: Spaces, plan: ReplayPlan) -> int:
     )
     action = 8 if spaces.choices else 4 * spaces.action_size
     reward_flags_and_count = 4 + 2 + 8
-    extras = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in plan.extras.values())
+    extras = sum(width * np.dtype(dtype).itemsize for width, dtype in plan.extras.values())
     return inputs + action + reward_flags_and_count + extras
 
 

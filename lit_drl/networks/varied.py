@@ -7,8 +7,8 @@ from torch import Tensor, nn
 class VariedLinear(nn.Module):
     """With `heads`, independent layers on inputs of shape [heads, batch, features].
 
-    With `noise_scale`, the weights get the factorised Gaussian noise of Fortunato et al. (2018), drawn anew
-    in each call while `noisy` is set, and start as in that paper. An output layer stays in fp32.
+    With `noise_scale`, the weights get the factorised Gaussian noise of Fortunato et al. (2018), while `noisy`
+    is set, from `draws` or else anew in each call, and start as in that paper. An output layer stays in fp32.
     """
 
     def __init__(
@@ -18,7 +18,8 @@ class VariedLinear(nn.Module):
         lead, self.is_output, bound = (heads,) if heads else (), output, inputs**-0.5
         self.weight = nn.Parameter(torch.empty(*lead, outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(*lead, *[1] * len(lead), outputs))
-        self.has_noise, self.noisy = noise_scale is not None, False
+        self.noise_size, self.noisy = 0 if noise_scale is None else inputs + outputs, False
+        self.draws: Tensor | None = None
         if noise_scale is None:
             for weights in self.weight.detach().view(-1, outputs, inputs):
                 nn.init.orthogonal_(weights, gain)
@@ -36,12 +37,12 @@ class VariedLinear(nn.Module):
 
     def _compute(self, inputs: Tensor) -> Tensor:
         outputs = _affine(inputs, self.weight, self.bias)
-        if not (self.noisy and self.has_noise):
+        if not self.noisy:
             return outputs
         # The noise is an outer product, so it can scale inputs and outputs. That costs less than forming it.
-        widths = self.weight.shape[-1], self.weight.shape[-2]
-        draws = torch.randn(*self.bias.shape[:-1], sum(widths), device=inputs.device)
-        before, after = draws.abs().sqrt().copysign(draws).split(widths, -1)
+        if (draws := self.draws) is None:
+            draws = torch.randn(*self.bias.shape[:-1], self.noise_size, device=inputs.device)
+        before, after = draws.abs().sqrt().copysign(draws).split([self.weight.shape[-1], self.weight.shape[-2]], -1)
         return outputs + _affine(inputs * before, self.weight_spread, self.bias_spread) * after
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from torchrl.objectives import LossModule
 
 
@@ -23,14 +24,19 @@ def training(network: nn.Module) -> Iterator[None]:
         network.eval()
 
 
+def noisy_layers(network: nn.Module) -> list[Any]:
+    return [module for module in network.modules() if getattr(module, "noise_size", 0)]
+
+
 @contextmanager
-def noise(network: nn.Module) -> Iterator[None]:
-    """Turns the noise of noisy layers on. They rest without it."""
-    layers = [module for module in network.modules() if hasattr(module, "has_noise")]
+def noise(network: nn.Module, draws: Tensor | None = None) -> Iterator[None]:
+    """Turns the noise of noisy layers on; they rest without it. `draws` fix it, with a row for each input."""
+    layers = noisy_layers(network)
+    shares = [None] * len(layers) if draws is None else draws.split([layer.noise_size for layer in layers], -1)
     try:
-        for layer in layers:
-            vars(layer)["noisy"] = True
+        for layer, share in zip(layers, shares, strict=True):
+            vars(layer).update(noisy=True, draws=share)
         yield
     finally:
         for layer in layers:
-            vars(layer)["noisy"] = False
+            vars(layer).update(noisy=False, draws=None)

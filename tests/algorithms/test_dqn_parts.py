@@ -23,6 +23,7 @@ PARTS = {
     "proportional": {"priorities": "proportional"},
     "rank": {"priorities": "rank"},
     "noisy": {"noisy": True},
+    "held noise": {"noisy": True, "noise_period": "episode"},
     "categorical": {"distribution": "categorical", "atoms": 5, "value_range": (-4, 0)},
     "quantile": {"distribution": "quantile", "atoms": 5},
     "heads": {"heads": 3, "head_share": 0.5, "prior_scale": 1},
@@ -32,14 +33,14 @@ PARTS = {
     "rnd": {"bonus": RND(width=8)},
 }
 REFUSED = [{"core", "hindsight"}, {"hindsight", "counts"}, {"hindsight", "rnd"}]
-ALTERNATIVES = [{"proportional", "rank"}, {"categorical", "quantile"}, {"counts", "rnd"}]
+ALTERNATIVES = [{"proportional", "rank"}, {"categorical", "quantile"}, {"counts", "rnd"}, {"noisy", "held noise"}]
 COMBINATIONS = [
     "double, dueling, n-step, proportional, noisy, categorical, heads, core, counts",
     "double, dueling, n-step, no target, rank, noisy, quantile, heads, core, rnd",
     "double, dueling, n-step, no target, proportional, noisy, quantile, heads, hindsight",
-    "no target, rank, categorical, hindsight",
-    "no target, rank, quantile, counts",
-    "proportional, categorical, rnd",
+    "double, dueling, n-step, no target, rank, held noise, categorical, hindsight",
+    "no target, rank, held noise, quantile, counts",
+    "proportional, held noise, categorical, heads, core, rnd",
 ]
 
 
@@ -115,6 +116,14 @@ def test_noise_changes_between_updates_and_is_off_in_evaluation():
     assert len(losses) == 6
     inputs = TensorDict({"observation": torch.randn(9, 2)}, [9])
     assert model.actor.q_network(inputs).equal(model.actor.q_network(inputs))
+
+
+def test_held_noise_gives_each_episode_one_policy_of_its_own():
+    model, watch = small(DQN, noisy=True, noise_period="episode", noise_scale=5, learning_rate=0), Watch()
+    fit(model, partial(TMaze, 9), 400, {"callbacks": watch}, num_envs=1, learning_starts=0)
+    in_corridor = torch.cat([batch.rollout for batch in watch.batches])["action"].view(40, 10)[:, 1:9]
+    assert (in_corridor == in_corridor[:, :1]).all()
+    assert 5 < in_corridor[:, 0].sum() < 35
 
 
 def test_a_noisy_layer_is_the_papers_factorised_one():
