@@ -3,7 +3,7 @@ CONFIG ?= dqn/cartpole
 RUN_DIR := $(or $(RUN_DIR),runs/$(subst /,-,$(basename $(CONFIG)))-$(shell date +%Y%m%d-%H%M%S))
 BIN := .venv/bin
 
-.PHONY: train test bench learn
+.PHONY: train test bench learn reproduce
 
 train: .venv/installed
 	$(BIN)/lit-drl fit --config "$(CONFIG)" --run_dir "$(RUN_DIR)" $(ARGS)
@@ -22,6 +22,11 @@ bench: .venv/installed .venv-sb3/installed
 
 learn: .venv/installed
 	$(BIN)/python -m benchmarks.learn $(ARGS)
+
+# Runs every script, and fails at the end if any did.
+reproduce: .venv/installed
+	@failed=; for script in examples/reproduce/[!_]*.py; do $(BIN)/python $$script || failed="$$failed $$script"; done; \
+	test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 # torch comes first and alone, so that no other package picks a different build of it.
 .venv/installed: pyproject.toml constraints.txt
