@@ -209,6 +209,7 @@ class DataSource(Protocol):
 
     total_frames: int
     plan: DataPlan
+    recipe: Any  # its `make()` gives one more env
 
     def describe_env(self) -> dict[str, Any]: ...
 

@@ -10,7 +10,7 @@ import lit_drl.algorithms
 
 def library_algorithms() -> list[Any]:
     found = []
-    for module_info in pkgutil.iter_modules(lit_drl.algorithms.__path__, "lit_drl.algorithms."):
+    for module_info in pkgutil.walk_packages(lit_drl.algorithms.__path__, "lit_drl.algorithms."):
         module = importlib.import_module(module_info.name)
         defined = (value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__)
         found += [cls for cls in defined if hasattr(cls, "action_spaces") and not inspect.isabstract(cls)]

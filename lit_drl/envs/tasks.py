@@ -5,6 +5,8 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.spaces import Box
 from gymnasium.wrappers import TransformObservation
 
+import lit_drl.envs.textbook  # noqa: F401  (registers them)
+
 
 def cartpole_without_velocity(render_mode: str | None = None) -> gym.Env:
     """CartPole that shows the position and the angle alone, so a policy needs memory."""
