@@ -158,7 +158,7 @@ class Spaces:
         """A batch of the library's actions, as the env takes them."""
         space = self.action
         if isinstance(space, Discrete):
-            return actions + space.start
+            return actions + space.start if space.start else actions
         actions = actions.reshape(len(actions), *(space.shape or ()))
         if isinstance(space, Box):
             centre, radius = self.box_centre_and_radius

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -83,16 +84,15 @@ class Collector(BaseCollector):
         for _ in range(steps):
             outputs = self.behaviour(self._inputs)
             step = self.envs.step(self.spaces.to_env(outputs[ACTION]))
-            rows.append({**self._inputs, **outputs, STEP_COUNT: self._lengths})
+            rows.append(self._inputs | outputs)
             results.append(step)
             if self.after_step:
                 clipped = step._replace(reward=step.reward.clip(-1, 1)) if self.clip_rewards else step
                 self.after_step(self._inputs, outputs, clipped)
-            ended = self._keep_score(step)
             self._inputs = step.inputs
             if self.memory_size:
-                self._inputs = step.inputs | {MEMORY: outputs[next_key(MEMORY)] * ~ended[:, None]}
-            if until_all_end and not (unfinished := unfinished & ~ended).any():
+                self._inputs = step.inputs | {MEMORY: outputs[next_key(MEMORY)] * ~step.ended[:, None]}
+            if until_all_end and not (unfinished := unfinished & ~step.ended).any():
                 break
         self.in_step = True
         return as_tensordict(self._stack(rows, results), (len(rows), self.envs.num_envs))
@@ -107,29 +107,35 @@ class Collector(BaseCollector):
         self._episodes, self._reports = [], defaultdict(list)
         return records
 
-    def _keep_score(self, step: Step) -> np.ndarray:
-        self._returns += step.reward
-        self._lengths = self._lengths + 1
-        ended = step.terminated | step.truncated
-        for index in ended.nonzero()[0]:
-            self._episodes.append(Episode(float(self._returns[index]), int(self._lengths[index])))
-            self._returns[index] = self._lengths[index] = 0
+    def _keep_score(self, rewards: np.ndarray, ended: np.ndarray, reports: Sequence[np.ndarray]) -> np.ndarray:
+        """Returns each step's place in its episode. In Python, as a few envs are too few for NumPy to pay."""
+        returns, lengths, places = self._returns.tolist(), self._lengths.tolist(), []
+        for index, reward, last in zip(cycle(range(len(returns))), rewards.ravel().tolist(), ended.ravel().tolist()):
+            places.append(lengths[index])
+            returns[index] += reward
+            lengths[index] += 1
+            if last:
+                self._episodes.append(Episode(returns[index], lengths[index]))
+                returns[index], lengths[index] = 0.0, 0
+        self._returns, self._lengths = np.array(returns), np.array(lengths)
         for column, key in enumerate(self.info_keys):
-            values = step.reports[:, column]
+            values = np.array(reports)[..., column]
             self._reports[f"info/{key}"] += values[~np.isnan(values)].tolist()
             self._reports[f"info/{key}_final"] += values[ended & ~np.isnan(values)].tolist()
-        return ended
+        return np.reshape(places, ended.shape)
 
     def _stack(self, rows: list[Arrays], results: list[Step]) -> Arrays:
         arrays = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-        reached, _, reward, terminated, truncated, life_lost, _ = zip(*results, strict=True)
+        reached, _, reward, terminated, truncated, life_lost, reports = zip(*results, strict=True)
         arrays |= {next_key(key): np.array([row[key] for row in reached]) for key in reached[0]}
-        arrays[REWARD] = np.array(reward, np.float32)
+        rewards, terminals = np.array(reward), np.array(terminated)
+        arrays[REWARD] = rewards.astype(np.float32)
         if self.clip_rewards:
             arrays[REWARD] = arrays[REWARD].clip(-1, 1)
-        arrays[TERMINATED] = np.array(terminated) | np.array(life_lost)
+        arrays[TERMINATED] = terminals | np.array(life_lost)
         arrays[TRUNCATED] = np.array(truncated)
         arrays[DONE] = arrays[TERMINATED] | arrays[TRUNCATED]
+        arrays[STEP_COUNT] = self._keep_score(rewards, terminals | arrays[TRUNCATED], reports)
         arrays[IS_INIT] = arrays[STEP_COUNT] == 0
         return arrays
 

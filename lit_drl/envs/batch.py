@@ -28,6 +28,10 @@ class Step(NamedTuple):
     life_lost: np.ndarray
     reports: np.ndarray  # [envs, info keys]; NaN where an env did not report the key
 
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
 
 class OpenEpisode(NamedTuple):
     """What was saved of an env, and what shows that another has come to the same point."""
@@ -67,7 +71,7 @@ class LocalEnvs:
         self.num_envs, self.info_keys = num_envs, info_keys
         self.spaces = _read_spaces(self.envs[0])
         self._float_keys = [leaf.key for leaf in self.spaces.leaves if leaf.dtype == np.float32]
-        self._no_reports = np.empty((num_envs, 0))
+        self._no_reports, self._no_flags = np.empty((num_envs, 0)), np.zeros(num_envs, np.bool_)
         self._journals = [Journal(env) for env in self.envs]
 
     def reset(self, seed: int) -> Arrays:
@@ -80,7 +84,7 @@ class LocalEnvs:
     def step(self, actions: np.ndarray) -> Step:
         reached = self.spaces.blank_inputs(self.num_envs)
         rewards = np.empty(self.num_envs)
-        terminated, truncated, life_lost = np.zeros((3, self.num_envs), np.bool_)
+        terminated = truncated = life_lost = self._no_flags  # shared, as most steps raise none
         reports = np.empty((self.num_envs, len(self.info_keys))) if self.info_keys else self._no_reports
         ended, listed = [], actions.tolist()
         for index, action in enumerate(listed if isinstance(self.spaces.action, Discrete) else actions):
@@ -88,11 +92,11 @@ class LocalEnvs:
             observation, reward, terminal, timed_out, info = self.envs[index].step(action)
             rewards[index] = _finite_reward(reward)
             if terminal or timed_out:
-                terminated[index], truncated[index] = terminal, timed_out
+                terminated, truncated = _with(terminated, index, terminal), _with(truncated, index, timed_out)
                 ended.append(index)
             self._write(reached, index, observation, info, final=terminal or timed_out)
             if info.get(LIFE_LOST):
-                life_lost[index] = True
+                life_lost = _with(life_lost, index, True)
             if self.info_keys:
                 reports[index] = [_reported(info, key) for key in self.info_keys]
         self._check_finite(reached)
@@ -151,6 +155,12 @@ class LocalEnvs:
             if not np.isfinite(inputs[key]).all():
                 name = key if isinstance(key, str) else f"observation['{key[1]}']"
                 raise TrainingError(f"The env returned NaN or infinity in its {name}. Mend the env.")
+
+
+def _with(flags: np.ndarray, index: int, value: bool) -> np.ndarray:
+    flags = flags.copy()
+    flags[index] = value
+    return flags
 
 
 def _finite_reward(reward: Any) -> float:
