@@ -34,5 +34,5 @@ def first_episodes(model, env, count, seed, note=None, **data):
         return len(episodes) > count
 
     wrappers = [lambda env: AtFirstStep(env, note)] if note else []
-    fit(model, RLDataModule(env, 10**7, wrappers=wrappers, **data), seed, enough)
+    fit(model, RLDataModule(env, 10**7, rollout_steps=200, wrappers=wrappers, **data), seed, enough)
     return np.array(episodes[:count])

@@ -36,9 +36,13 @@ class Stated:
                 tables.append(self._as_table(name, statement))
         self.table = np.stack(np.broadcast_arrays(*tables), 1)  # [states or 1, quantities, *shape]
 
+    def row(self, inputs: Arrays, row: int) -> int:
+        """The table's row for one row of a batch."""
+        return self.states.indices(inputs)[row] if self.states else 0
+
     def at(self, inputs: Arrays, row: int) -> np.ndarray:
         """[quantities, *shape] at one row of a batch."""
-        values = self.table[self.states.indices(inputs)[row] if self.states else 0]
+        values = self.table[self.row(inputs, row)]
         if self.functions:
             parts = {leaf.name: inputs[leaf.key][row] for leaf in self.spaces.leaves}
             values = values.copy()

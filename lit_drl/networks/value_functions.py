@@ -86,8 +86,7 @@ class LinearValues(nn.Module):
         return self.weights.detach().numpy()
 
     def points(self, inputs: Arrays) -> list[Any]:
-        codes = self._codes(inputs)
-        return [self.point(codes[row]) for row in range(len(codes))]  # iterating over an array is slower
+        return list(map(self.point, self._codes(inputs)))
 
     def regression(self, inputs: Arrays, columns: np.ndarray, steps: int) -> Fit:
         """Exact least squares, for targets that are each of one input and one column."""
@@ -139,8 +138,4 @@ class NetworkValues(nn.Sequential):
 
 
 def as_batch(inputs: Arrays) -> TensorDict:
-    return TensorDict({key: torch.from_numpy(array) for key, array in inputs.items()}, [count_rows(inputs)])
-
-
-def count_rows(inputs: Arrays) -> int:
-    return len(next(iter(inputs.values())))
+    return TensorDict({key: torch.from_numpy(array) for key, array in inputs.items()}, [len(next(iter(inputs.values())))])

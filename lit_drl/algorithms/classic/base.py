@@ -3,7 +3,6 @@
 import random
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from lit_drl.algorithms.base import Objective
 from lit_drl.algorithms.classic.approximation import Approximation
-from lit_drl.contracts import ACTION_MASK, Arrays, DataPlan, StreamPlan
+from lit_drl.contracts import Arrays, DataPlan, StreamPlan
 from lit_drl.errors import UsageError, whole
 from lit_drl.networks.features import Basis, States
 from lit_drl.networks.value_functions import Fit, LinearValues, as_batch
@@ -50,12 +49,14 @@ class ValueMethod(Approximation):
     def after_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> None:
         pass
 
+    def complete(self, transition: Any, env: int, inputs: Arrays, step: Any) -> None:
+        """Adds what this kind of method needs to know of one env's step."""
+
     def start(self, envs: int) -> None:
         """Makes what this rank alone holds."""
         self.w = self.value_function.as_array()
         self.rng = random.Random(int(torch.randint(2**62, ())))
         self._encoded: list[Any] = [None, None]
-        self._all_actions = range(self.spaces.choices[0])
 
     def follow_schedules(self) -> None:
         """Reads them once per collection."""
@@ -81,12 +82,6 @@ class ValueMethod(Approximation):
             encoded[:] = inputs, self._points(inputs)
         return encoded[1]
 
-    def legal(self, inputs: Arrays, row: int) -> Sequence[int]:
-        """The legal actions; all of them at an episode's end, if the env allows none there."""
-        if ACTION_MASK not in inputs:
-            return self._all_actions
-        return inputs[ACTION_MASK][row].nonzero()[0].tolist() or self._all_actions
-
     def build_networks(self) -> None:
         self.value_function = self.make_value_function(self.outputs)
         self._points = self.value_function.points
@@ -107,7 +102,7 @@ class ValueMethod(Approximation):
         return optimizers
 
     def data_plan(self, total_frames: int) -> DataPlan:
-        return StreamPlan(num_envs=1, rollout_steps=500)
+        return StreamPlan(num_envs=1, rollout_steps=1000)
 
     def objectives(self) -> list[Objective]:
         return []

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lit_drl.acting.actors import EpsilonGreedy
 from lit_drl.algorithms.classic.base import EVALUATION_EPSILON, ValueMethod
-from lit_drl.contracts import ACTION, Arrays
+from lit_drl.contracts import ACTION, ACTION_MASK, Arrays
 from lit_drl.objectives.temporal import Point
 from lit_drl.schedules import Linear, Schedule, checked
 
@@ -51,6 +51,19 @@ class Control(ValueMethod):
 
     def read_values(self, inputs: TensorDict) -> Tensor:
         return self.actor.get_submodule("q_network")(inputs)
+
+    def start(self, envs: int) -> None:
+        super().start(envs)
+        self._all_actions = range(self.spaces.choices[0])
+
+    def legal(self, inputs: Arrays, row: int) -> Sequence[int]:
+        """The legal actions; all of them at an episode's end, if the env allows none there."""
+        if ACTION_MASK not in inputs:
+            return self._all_actions
+        return inputs[ACTION_MASK][row].nonzero()[0].tolist() or self._all_actions
+
+    def complete(self, transition: Any, env: int, inputs: Arrays, step: Any) -> None:
+        transition.legal, transition.next_legal = self.legal(inputs, env), self.legal(step.reached, env)
 
     def follow_schedules(self) -> None:
         super().follow_schedules()

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from lit_drl.acting.stated import Discounts, Stated, as_lists
 from lit_drl.algorithms.classic.gradient_td import Corrected
-from lit_drl.algorithms.classic.incremental import RATIO, Transition, terminates
+from lit_drl.algorithms.classic.incremental import Transition
 from lit_drl.algorithms.classic.prediction import Prediction
 from lit_drl.contracts import Arrays
 from lit_drl.errors import UsageError
-from lit_drl.objectives.temporal import EVERY, Point, Stream
+from lit_drl.objectives.temporal import EVERY, Stream
 
 PARTS = ("policy", "gamma", "cumulant")
 
@@ -50,10 +50,11 @@ class Horde(Prediction, Corrected):
     def read_values(self, inputs: TensorDict) -> Tensor:
         return self.value_function(inputs)
 
-    def transition(self, env: int, x: Point, next_x: Point, inputs: Arrays, outputs: Arrays, step: Any) -> Transition:
-        cumulants = self.cumulants.at(step.reached, env) + step.reward.item(env) * self._of_reward
-        discounts = 0.0 if terminates(step, env) else self.discounts.at(step.reached, env)
-        return Transition(x, 0, cumulants, discounts, next_x, ratio=outputs[RATIO][env])
+    def complete(self, transition: Transition, env: int, inputs: Arrays, step: Any) -> None:
+        super().complete(transition, env, inputs, step)
+        transition.reward = self.cumulants.at(step.reached, env) + transition.reward * self._of_reward
+        terminated = step.terminated[env] or step.life_lost[env]
+        transition.discount = 0.0 if terminated else self.discounts.at(step.reached, env)
 
     def learn(self, stream: Stream, step: Transition) -> Any:
         return self.correct(stream, step, EVERY, EVERY, step.ratio, step.ratio)

@@ -14,7 +14,6 @@ from lit_drl.contracts import ACTION, Arrays
 from lit_drl.errors import in_range
 from lit_drl.objectives.temporal import Point, Stream
 
-RATIO = "importance_ratio"
 
 
 @dataclass(slots=True)
@@ -31,10 +30,6 @@ class Transition:
     def error(self, weights: np.ndarray, column: Any = 0, next_column: Any = 0) -> Any:
         """δ."""
         return self.reward + self.discount * self.next_x.values(weights)[next_column] - self.x.values(weights)[column]
-
-
-def terminates(step: Any, env: int) -> bool:
-    return step.terminated.item(env) or step.life_lost.item(env)
 
 
 class Incremental(ValueMethod):
@@ -64,20 +59,17 @@ class Incremental(ValueMethod):
         self.streams = [Stream(np.zeros_like(self.w) if self.has_traces else None) for _ in range(envs)]
         self._errors: list[Any] = []
 
-    def transition(self, env: int, x: Point, next_x: Point, inputs: Arrays, outputs: Arrays, step: Any) -> Transition:
-        discount = 0.0 if terminates(step, env) else self.gamma
-        action, reward = outputs[ACTION].item(env), step.reward.item(env)
-        if RATIO in outputs:
-            return Transition(x, action, reward, discount, next_x, ratio=outputs[RATIO].item(env, 0))
-        return Transition(x, action, reward, discount, next_x, self.legal(inputs, env), self.legal(step.reached, env))
-
     def after_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> None:
         points, next_points = self.points(inputs), self.points(step.reached)
         for env, stream in enumerate(self.streams):
-            transition = self.transition(env, points[env], next_points[env], inputs, outputs, step)
+            terminated = step.terminated.item(env)
+            discount = 0.0 if terminated or step.life_lost.item(env) else self.gamma
+            action, reward = outputs[ACTION].item(env), step.reward.item(env)
+            transition = Transition(points[env], action, reward, discount, next_points[env])
+            self.complete(transition, env, inputs, step)
             self._errors.append(self.learn(stream, transition))
             stream.discount = transition.discount
-            if step.truncated.item(env) or step.terminated.item(env):
+            if terminated or step.truncated.item(env):
                 stream.cut()
 
     def after_collection(self, rollout: TensorDict) -> int:

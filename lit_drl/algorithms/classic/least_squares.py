@@ -8,9 +8,8 @@ import torch
 from tensordict import TensorDict
 
 from lit_drl.algorithms.classic.approximation import ROWS
-from lit_drl.algorithms.classic.incremental import RATIO
 from lit_drl.algorithms.classic.prediction import Prediction
-from lit_drl.contracts import DONE, REWARD, TERMINATED, next_key
+from lit_drl.contracts import DONE, REWARD, TERMINATED, Arrays, next_key
 from lit_drl.errors import in_range, positive
 from lit_drl.objectives.returns import discounted_sums
 
@@ -48,10 +47,14 @@ class LeastSquares(Prediction):
     def start(self, envs: int) -> None:
         super().start(envs)
         self.carried = np.zeros((envs, len(self.w)))  # γλz, for the next collection
+        self._ratios: list[float] = []
+
+    def after_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> None:
+        self._ratios += self.ratios
 
     def after_collection(self, rollout: TensorDict) -> int:
         x, next_x = (self._features(rollout, rename) for rename in (lambda key: key, next_key))
-        ratio = rollout[RATIO].numpy()
+        ratio, self._ratios = np.reshape(self._ratios, (*rollout.shape, 1)), []
         reward, terminated, done = (rollout[key].numpy()[..., None] for key in (REWARD, TERMINATED, DONE))
         onward = self.gamma * self.trace_decay * ~done
         terms = ratio * x

@@ -1,17 +1,14 @@
 """Prediction: learning the values of a stated policy, from the actions of another."""
 
 from bisect import bisect
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from lit_drl.acting.stated import Following, Policies, StatedPolicy, as_lists
 from lit_drl.algorithms.classic.base import ValueMethod
-from lit_drl.algorithms.classic.incremental import RATIO
 from lit_drl.contracts import ACTION, Arrays
 from lit_drl.errors import UsageError
-from lit_drl.networks.value_functions import count_rows
 
 
 class Prediction(ValueMethod):
@@ -46,18 +43,33 @@ class Prediction(ValueMethod):
             self.execution = "eager"  # Python code cannot be captured
         return Following(target)
 
+    def start(self, envs: int) -> None:
+        super().start(envs)
+        self._envs, self.ratios = range(envs), [1.0] * envs
+        self._tabled = not (self.policies.functions or self.spaces.masked)
+        self._options = [_options(chances) for chances in self.policies.table] if self._tabled else []
+
     def behave(self, inputs: Arrays) -> Arrays:
-        """Actions, with the importance ratio ρ of each target policy."""
-        count = count_rows(inputs)
-        actions, ratios = np.empty(count, np.int64), np.empty((count, self.outputs))
-        for env in range(count):
-            chances = self.policies.at(inputs, env)
-            if self.policies.functions:
-                _require_coverage(chances[None])
-            edges = list(accumulate(chances[0].tolist()))
-            actions[env] = action = bisect(edges, self.rng.random() * edges[-1])
-            ratios[env] = chances[1:, action] / chances.item(0, action)
-        return {ACTION: actions, RATIO: ratios}
+        """Keeps the importance ratios ρ of each env's action in `ratios`, until the next step."""
+        actions = []
+        for env in self._envs:
+            if self._tabled:
+                edges, ratios = self._options[self.policies.row(inputs, env)]
+            else:
+                edges, ratios = _options(self.policies.at(inputs, env))
+            actions.append(action := bisect(edges, self.rng.random() * edges[-1]))
+            self.ratios[env] = ratios[action]
+        return {ACTION: np.array(actions)}
+
+    def complete(self, transition: Any, env: int, inputs: Arrays, step: Any) -> None:
+        transition.ratio = self.ratios[env]
+
+
+def _options(chances: np.ndarray) -> tuple[list[float], list[Any]]:
+    """By action: the behaviour policy's cumulative chance, and ρ, which is a vector for several target policies."""
+    _require_coverage(chances[None])
+    ratios = chances[1:] / np.where(chances[0], chances[0], 1)
+    return chances[0].cumsum().tolist(), ratios[0].tolist() if len(ratios) == 1 else list(ratios.T)
 
 
 def _require_coverage(chances: np.ndarray) -> None:
