@@ -23,6 +23,7 @@ from lit_drl.spaces import Spaces
 log = logging.getLogger(__name__)
 
 ARCHITECTURE = ("torso", "hidden", "activation", "layer_norm", "normalize_observations")
+FEATURES = ("features", "tilings", "tiles", "order", "coupling", "bounds")  # of the methods that have them
 # Parts that mean the same in any algorithm, wherever they lie. All else counts as an output layer.
 SHARED_PARTS = {Preprocessor: "observation statistics", Encoder: "torso", Dense: "dense layers", Core: "core"}
 OUTPUTS = "output layers"
@@ -50,7 +51,8 @@ class Parent:
         """Fills the settings that `model` leaves unset, where the parent's suit these observations."""
         if hasattr(model, "actor"):
             raise UsageError("init_from needs a model that has not been trained or built. Make a new one.")
-        for name in ARCHITECTURE if spaces.has_images == self.model.spaces.has_images else ():
+        names = ARCHITECTURE + FEATURES * (hasattr(model, "features") and hasattr(self.model, "features"))
+        for name in names if spaces.has_images == self.model.spaces.has_images else ():
             if getattr(model, name) is None:
                 vars(model)[name] = getattr(self.model, name)
 
