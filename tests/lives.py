@@ -14,7 +14,7 @@ import torch
 
 from lit_drl import A3C, DQN, PPO, Evaluation, Linear, Saving, train
 from tests.toys import Torso, Walk
-from tests.training import ALGORITHMS, Watch, actions_for, has_replay, small, small_data, weights
+from tests.training import ALGORITHMS, Watch, env_for, has_replay, small, small_data, weights
 
 FRAMES = 384
 SYNCHRONOUS = [cls for cls in ALGORITHMS if cls is not A3C]
@@ -46,7 +46,7 @@ def live(make_model, run_dir, stops=(), env=None, frames=FRAMES, data=None, also
         L.seed_everything(0, verbose=False)
         model = make_model()
         sizes = {"num_envs": 2} | ({"replay_size": 100} if has_replay(model) else {}) | (data or {})
-        module = small_data(model, env or partial(Walk, actions_for(type(model))), frames, **sizes)
+        module = small_data(model, env or env_for(type(model), Walk), frames, **sizes)
         with nullcontext() if stop == np.inf else pytest.raises(SystemExit):
             train(model, module, run_dir=run_dir, callbacks=[StopAt(stop), also or L.Callback()], **options)
     return model

@@ -136,6 +136,11 @@ class Walk(gym.Env):
         return self.place.clip(-9, 9).astype(np.float32)
 
 
+def table_walk(*_):
+    """For the methods that need a model."""
+    return gym.make("FrozenLake-v1", max_episode_steps=15)
+
+
 class Calendar(Walk):
     """Each episode is a new day, which it shows. Replaying actions alone would restore the wrong day."""
 

@@ -1,5 +1,7 @@
 """Short training runs for any algorithm."""
 
+from functools import partial
+
 import lightning as L
 import numpy as np
 import torch
@@ -8,27 +10,49 @@ from tensordict import TensorDict
 
 from lit_drl import A3C, DQN, RLDataModule
 from lit_drl.algorithms.catalogue import library_algorithms
+from lit_drl.algorithms.classic.base import ValueMethod
+from lit_drl.algorithms.classic.control import Control
+from lit_drl.algorithms.classic.dynamic_programming import Planner
 from lit_drl.algorithms.on_policy import OnPolicy
-from tests.toys import LOPSIDED_ACTIONS, OFFSET_ACTIONS
+from lit_drl.recipes import settings_names
+from tests.toys import LOPSIDED_ACTIONS, OFFSET_ACTIONS, table_walk
 
 ALGORITHMS = library_algorithms()
 ON_POLICY = [cls for cls in ALGORITHMS if issubclass(cls, OnPolicy)]
 DISCRETE = [cls for cls in ALGORITHMS if Discrete in cls.action_spaces]
 CONTINUOUS = [cls for cls in ALGORITHMS if Box in cls.action_spaces]
+IN_NUMPY = [cls for cls in ALGORITHMS if issubclass(cls, ValueMethod)]  # no optimiser, capture, AMP or GPU
+IN_TORCH = [cls for cls in ALGORITHMS if cls not in IN_NUMPY]
+MODEL_FREE = [cls for cls in ALGORITHMS if not issubclass(cls, Planner)]
+DISCRETE_CONTROL = [cls for cls in DISCRETE if cls in IN_TORCH or issubclass(cls, Control)]  # seek the best action
 
 
 def actions_for(cls):
     return OFFSET_ACTIONS if cls in DISCRETE else LOPSIDED_ACTIONS
 
 
+def env_for(cls, toy, *arguments):
+    """The toy with actions that `cls` takes, or an env with a table if `cls` needs one."""
+    return partial(toy if cls in MODEL_FREE else table_walk, actions_for(cls), *arguments)
+
+
+def small_linear(cls, **settings):
+    """With traces where it has them, and without the settings that are for networks and optimisers."""
+    unused = {"torso", "hidden", "normalize_observations", "optimizer", "max_grad_norm", *cls.unused}
+    wanted = {"trace_decay": 0.5, "iterations": 2, "tilings": 2, "tiles": 2} if cls in MODEL_FREE else {}
+    return cls(**{k: v for k, v in (wanted | settings).items() if k in settings_names(cls) and k not in unused})
+
+
 def small(cls, **settings):
     """An algorithm that learns a toy within a few hundred updates."""
+    if cls in IN_NUMPY:
+        return small_linear(cls, **settings)
     special = {A3C: {"workers": 1}, DQN: {"target_period": 20}}.get(cls, {})
     return cls(**{"hidden": [16], "learning_rate": 0.01} | special | settings)
 
 
 def has_replay(model):
-    return not isinstance(model, OnPolicy)
+    return not isinstance(model, OnPolicy | ValueMethod)
 
 
 def small_data(model, env, frames, **settings):
@@ -48,6 +72,8 @@ def fit(model, env, frames, trainer=None, ckpt_path=None, **data):
 
 
 def state_value(model, observation):
+    if isinstance(model, ValueMethod):
+        return float(model.values([observation]).max())
     inputs = TensorDict(model.spaces.read(observation, batched=False), [1])
     with torch.no_grad():
         if isinstance(model, OnPolicy):

@@ -15,7 +15,7 @@ from lit_drl import DQN, PPO, Evaluation, Reinforce, train
 from lit_drl.contracts import StreamPlan
 from tests.lives import SYNCHRONOUS, live, stateful, whole_and_resumed
 from tests.toys import Torso, Walk
-from tests.training import Forward, Metrics, Watch, actions_for, fit, has_replay, small, small_data, weights
+from tests.training import Forward, Metrics, Watch, actions_for, env_for, fit, has_replay, small, small_data, weights
 
 TWO = {"accelerator": "cpu", "devices": 2}
 
@@ -38,7 +38,7 @@ def plan_of(model):
 
 
 def even_walk(cls):
-    return partial(Walk, actions_for(cls), 6, 6)
+    return env_for(cls, Walk, 6, 6)
 
 
 def without_noise():

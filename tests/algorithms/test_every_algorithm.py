@@ -8,6 +8,7 @@ import torch
 from gymnasium.spaces import Box, MultiBinary, MultiDiscrete
 
 from lit_drl import DQN, PPO, SAC, Evaluation, Linear, TrainingError, UsageError, load_policy, train
+from lit_drl.algorithms.classic.incremental import Incremental
 from lit_drl.algorithms.off_policy import OffPolicy
 from lit_drl.networks.layers import Head
 from tests.toys import (
@@ -26,9 +27,14 @@ from tests.training import (
     ALGORITHMS,
     CONTINUOUS,
     DISCRETE,
+    DISCRETE_CONTROL,
+    IN_NUMPY,
+    IN_TORCH,
+    MODEL_FREE,
     ON_POLICY,
     Watch,
     actions_for,
+    env_for,
     fit,
     small,
     small_data,
@@ -37,6 +43,8 @@ from tests.training import (
 )
 
 every_algorithm = pytest.mark.parametrize("cls", ALGORITHMS)
+model_free = pytest.mark.parametrize("cls", MODEL_FREE)
+in_torch = pytest.mark.parametrize("cls", IN_TORCH)
 
 
 def cue_reward(policy, env):
@@ -46,7 +54,7 @@ def cue_reward(policy, env):
     return np.mean([env.reward(action, high) for high, action in enumerate(actions)])
 
 
-@every_algorithm
+@model_free
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1)])
 def test_time_limits_bootstrap_from_the_true_last_observation(cls, terminates, value):
     settings = {"gamma": 0.9, "hidden": [], "learning_rate": Linear(0.3, 0), "max_grad_norm": 0}
@@ -58,13 +66,23 @@ def test_time_limits_bootstrap_from_the_true_last_observation(cls, terminates, v
         settings["tau"] = 1.0
     if cls is SAC:
         settings |= {"temperature": 1e-6, "learn_temperature": False}
+    if cls in IN_NUMPY:
+        settings |= {
+            "learning_rate": 0.6,
+            "epsilon": 0.0,
+            "helper_learning_rate": 1e-4,
+            "residual": 0.5,
+            "tilings": 1,
+            "iterations": 20,
+        }
     model = small(cls, **settings | ({"target_period": 4} if cls is DQN else {}))
     env = partial(TwoRooms, actions_for(cls), terminates)
-    fit(model, env, 800 if terminates else 2400, num_envs=2, rollout_steps=3)
+    frames, steps = (600, 151) if cls in IN_NUMPY else (2400, 3)
+    fit(model, env, frames // 3 if terminates else frames, num_envs=2, rollout_steps=steps)
     assert state_value(model, 1) == pytest.approx(value, abs=0.5)
 
 
-@every_algorithm
+@model_free
 def test_no_transition_crosses_two_episodes(cls):
     watch = Watch()
     fit(small(cls), partial(Counter, actions_for(cls)), 150, {"callbacks": watch})
@@ -77,7 +95,7 @@ def test_no_transition_crosses_two_episodes(cls):
 @pytest.mark.parametrize(
     ("cls", "actions"),
     [
-        *((cls, OFFSET_ACTIONS) for cls in DISCRETE),
+        *((cls, OFFSET_ACTIONS) for cls in DISCRETE_CONTROL),
         *((cls, LOPSIDED_ACTIONS) for cls in CONTINUOUS),
         *((cls, MultiDiscrete([[2, 4]], start=[[-1, 3]])) for cls in ON_POLICY),
         *((cls, MultiBinary(2)) for cls in ON_POLICY),
@@ -88,7 +106,7 @@ def test_learns_each_action_space_and_ships_the_same_policy(cls, actions):
     model = small(cls, **({"temperature": 0.01} if cls is SAC else {}))
     if issubclass(cls, OffPolicy):  # a policy that outruns its critic saturates at the wrong end
         model.learning_rate, model.critic_learning_rate = 0.002, 0.02
-    frames = 6000 if cls.__name__ == "TRPO" else 3000
+    frames = 6000 if cls.__name__ == "TRPO" else 640 if cls in IN_NUMPY else 3000
     fit(model, partial(Cue, actions=actions), frames, num_envs=16, rollout_steps=2).save_checkpoint("model.ckpt")
     loaded = load_policy("model.ckpt")
     assert cue_reward(loaded, env) > 0.85
@@ -113,7 +131,7 @@ def test_learns_from_each_kind_of_observation(cls, kind):
     assert cue_reward(model.policy(), Cue(OBSERVATIONS[kind])) == 1
 
 
-@every_algorithm
+@in_torch
 def test_every_parameter_moves_in_bf16_on_a_dict_of_everything(cls, real_bf16):
     model, env = small(cls, execution="eager"), partial(Cue, EVERYTHING, actions_for(cls))
     small_data(model, env, 64).connect(model)
@@ -127,19 +145,19 @@ def test_every_parameter_moves_in_bf16_on_a_dict_of_everything(cls, real_bf16):
     assert [name for name, value in before.items() if torch.equal(value, model.get_parameter(name))] == []
 
 
-@pytest.mark.parametrize("cls", DISCRETE)
+@pytest.mark.parametrize("cls", DISCRETE_CONTROL)
 def test_a_huge_value_never_gets_an_illegal_action_taken(cls):
-    model = small(cls)
+    model = small(cls, learning_rate=1e-4 if cls in IN_NUMPY else 0.01)  # so that the value stays huge
     small_data(model, Masked, 200).connect(model)
-    head = next(module for module in model.actor.modules() if isinstance(module, Head))
-    head.bias.data[2] = 1e6
+    heads = (module.bias for module in model.actor.modules() if isinstance(module, Head))
+    (model.value_function.weights if cls in IN_NUMPY else next(heads)).data[..., 2] = 1e6
     fit(model, Masked, 200)  # the env raises at an illegal action
     policy = model.policy()
     assert policy.act([0], [1, 1, 1]) == 1
     assert {policy.act([0], [1, 1, 0], stochastic=True) for _ in range(50)} <= {-1, 0}
 
 
-@every_algorithm
+@in_torch
 def test_captured_training_equals_eager_training_as_the_learning_rate_falls(cls, caplog):
     def trained(execution, end=0.0):
         model = small(cls, execution=execution, learning_rate=Linear(0.003, end), max_grad_norm=0.3)
@@ -159,7 +177,7 @@ def test_evaluating_does_not_change_training(cls):
         model = small(cls, torso=Torso("dropout"), execution="eager")
         train(
             model,
-            small_data(model, partial(Counter, actions_for(cls)), 128),
+            small_data(model, env_for(cls, Counter), 128),
             evaluation=evaluation,
             logger=False,
         )
@@ -169,7 +187,8 @@ def test_evaluating_does_not_change_training(cls):
     np.testing.assert_array_equal(evaluated, trained(Evaluation(episodes=0)))
 
 
-@every_algorithm
+# The rest solve for their weights anew.
+@pytest.mark.parametrize("cls", [cls for cls in ALGORITHMS if cls in IN_TORCH or issubclass(cls, Incremental)])
 def test_a_nan_in_the_loss_stops_the_run(cls):
     def poison(model):
         for parameter in model.actor.parameters():
@@ -201,7 +220,7 @@ def test_unbounded_actions_are_for_the_on_policy_methods():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("cls", [cls for cls in ALGORITHMS if cls.__name__ != "A3C"])
+@pytest.mark.parametrize("cls", [cls for cls in IN_TORCH if cls.__name__ != "A3C"])
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_learns_on_cuda(cls, precision, caplog):
     env = partial(Cue, EVERYTHING, actions_for(cls))

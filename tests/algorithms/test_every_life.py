@@ -16,7 +16,7 @@ from lit_drl import DQN, PPO, TRPO, Reinforce, UsageError, load_policy
 from tests import two_ranks
 from tests.lives import SYNCHRONOUS, live, stateful, whole_and_resumed
 from tests.toys import Torso, Walk
-from tests.training import ALGORITHMS, Metrics, actions_for, fit, small, weights
+from tests.training import ALGORITHMS, IN_TORCH, Metrics, actions_for, fit, small, weights
 
 on_two_ranks = pytest.mark.xdist_group("two ranks")
 
@@ -117,7 +117,7 @@ def test_fine_tuning_starts_from_the_parents_policy(cls):
     assert load_policy("child").frames == child.frames < parent.frames + 96
 
 
-@pytest.mark.parametrize("cls", [cls for cls in SYNCHRONOUS if cls is not TRPO])
+@pytest.mark.parametrize("cls", [cls for cls in SYNCHRONOUS if cls in IN_TORCH and cls is not TRPO])
 def test_fp16_scales_its_gradients_and_skips_an_overflow(cls):
     def trained(scale):
         model = small(cls, torso=Torso(), optimizer=torch.optim.SGD, learning_rate=1e-3, max_grad_norm=1.0)
