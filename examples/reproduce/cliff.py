@@ -11,7 +11,9 @@ RUNS = 10
 report = Report("Cliff walking, with ε = 0.1 and α = 0.5")
 for method, published in (Sarsa, -25), (QLearning, -50):
     models = [method(gamma=1, epsilon=0.1, learning_rate=0.5) for _ in range(RUNS)]
-    returns = np.mean([first_episodes(model, "CliffWalking-v1", 500, seed)[:, 0] for seed, model in enumerate(models)], 0)
+    returns = np.mean(
+        [first_episodes(model, "CliffWalking-v1", 500, seed)[:, 0] for seed, model in enumerate(models)], 0
+    )
     report.axes.plot(np.convolve(returns, np.ones(10) / 10, "valid"), label=method.__name__)
     online = returns[100:].mean()
     report.compare(f"{method.__name__}: return while learning", online, published, abs(online - published) < 7)

@@ -26,7 +26,9 @@ RANDOM, uniform, (left, right) = [0, -14, -20, -22], [0.25] * 4, report.axes
 left.set_title("The random policy"), right.set_title("The best policy")
 compare("Random policy, by sweeps", top_row(ValueIteration(gamma=1, target_policy=uniform), 300, left), RANDOM)
 compare("Random policy, solved exactly", top_row(PolicyIteration(gamma=1), 1), RANDOM)
-compare("Control: after 10 sweeps only", top_row(ValueIteration(gamma=1, target_policy=uniform), 10), [0, -6.1, -8.4, -9])
+compare(
+    "Control: after 10 sweeps only", top_row(ValueIteration(gamma=1, target_policy=uniform), 10), [0, -6.1, -8.4, -9]
+)
 compare("Policy iteration", top_row(PolicyIteration(gamma=1), 3, right), [0, -1, -2, -3])
 compare("Value iteration", top_row(ValueIteration(gamma=1), 3), [0, -1, -2, -3])
 report.finish()

@@ -41,6 +41,11 @@ for name, questions, right in (
     learned = answers(questions)
     errors = np.sqrt(np.square(learned - truth).mean(1)) / np.abs(truth).max(1)  # RMS, as a share of the largest
     report.axes.plot(truth.ravel(), learned.ravel(), ".", label=name)
-    report.compare(f"{name}: the worst question's relative error", errors.max(), "0" if right else "large", (errors.max() < 0.1) == right)
+    report.compare(
+        f"{name}: the worst question's relative error",
+        errors.max(),
+        "0" if right else "large",
+        (errors.max() < 0.1) == right,
+    )
 report.axes.set(xlabel="Exact", ylabel="Learned")
 report.finish()

@@ -21,6 +21,8 @@ for trace_decay, alpha, published in (0.95, 1.0, 180), (0, 1.5, 228):
     curve = np.mean([lengths(trace_decay, alpha, seed) for seed in range(RUNS)], axis=0)
     report.axes.semilogy(curve, label=f"λ = {trace_decay}")
     steps = curve.mean()
-    report.compare(f"Steps in each of 50 episodes, λ = {trace_decay}", steps, published, abs(steps / published - 1) < 0.1)
+    report.compare(
+        f"Steps in each of 50 episodes, λ = {trace_decay}", steps, published, abs(steps / published - 1) < 0.1
+    )
 report.axes.set(xlabel="Episode", ylabel="Steps")
 report.finish()

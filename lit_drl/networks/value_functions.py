@@ -138,4 +138,6 @@ class NetworkValues(nn.Sequential):
 
 
 def as_batch(inputs: Arrays) -> TensorDict:
-    return TensorDict({key: torch.from_numpy(array) for key, array in inputs.items()}, [len(next(iter(inputs.values())))])
+    return TensorDict(
+        {key: torch.from_numpy(array) for key, array in inputs.items()}, [len(next(iter(inputs.values())))]
+    )

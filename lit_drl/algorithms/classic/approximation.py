@@ -68,6 +68,10 @@ class Approximation(Algorithm):
     def kind(self) -> str:
         return self.features if isinstance(self.features, str) else ROWS
 
+    @property
+    def _has_own_torso(self) -> bool:
+        return not isinstance(self.torso, Flatten | None)
+
     def defaults(self) -> dict[str, Any]:
         self.features = self._suitable_kind() if self.features is None else self.features
         neutral = {"optimizer": torch.optim.SGD, "optimizer_kwargs": {}, "max_grad_norm": 0.0} | self.unused
@@ -119,7 +123,7 @@ class Approximation(Algorithm):
         numbers = number_ranges(self.spaces).shape[1]
         implied = [kinds[0] for name, kinds in READ_BY.items() if len(kinds) == 1 and vars(self).get(name)]
         suitable: Sequence[str] = ("tiles", "fourier", "network")[(numbers > 4) + (numbers > 64) :]
-        if self.torso is not None or self.hidden is not None:
+        if self._has_own_torso or self.hidden is not None:
             return "network"
         if implied or count_states(self.spaces) <= 2**16:
             return [*implied, "one-hot"][0]
@@ -135,7 +139,7 @@ class Approximation(Algorithm):
                 raise UsageError(f"{method} does not use {name}. Leave it unset.")
         given = [name for name, kinds in READ_BY.items() if vars(self).get(name) and self.kind not in kinds]
         if self.kind != "network":
-            given += ["torso"] * (not isinstance(self.torso, Flatten | None))
+            given += ["torso"] * self._has_own_torso
             given += ["activation"] * (self.activation not in (None, "relu"))
         if given:
             raise UsageError(f"{given[0]} has no effect on {self.kind} features. Leave it unset, or change features.")

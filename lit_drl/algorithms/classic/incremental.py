@@ -15,7 +15,6 @@ from lit_drl.errors import in_range
 from lit_drl.objectives.temporal import Point, Stream
 
 
-
 @dataclass(slots=True)
 class Transition:
     x: Point

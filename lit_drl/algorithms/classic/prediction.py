@@ -41,7 +41,9 @@ class Prediction(ValueMethod):
         target = Policies(Prediction.target_policies(self), self.spaces)
         if target.functions:
             self.execution = "eager"  # Python code cannot be captured
-        return Following(target)
+        actor = Following(target)
+        actor.value_function = self.value_function  # fine-tuning and freezing go by what the actor holds
+        return actor
 
     def start(self, envs: int) -> None:
         super().start(envs)
