@@ -39,7 +39,7 @@ def env_for(cls, toy, *arguments):
 def small_linear(cls, **settings):
     """With traces where it has them, and without the settings that are for networks and optimisers."""
     unused = {"torso", "hidden", "normalize_observations", "optimizer", "max_grad_norm", *cls.unused}
-    wanted = {"trace_decay": 0.5, "iterations": 2, "tilings": 2, "tiles": 2} if cls in MODEL_FREE else {}
+    wanted = {"trace_decay": 0.5, "iterations": 2, "tilings": 2, "tiles": 3} if cls in MODEL_FREE else {}
     return cls(**{k: v for k, v in (wanted | settings).items() if k in settings_names(cls) and k not in unused})
 
 

@@ -8,10 +8,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_drl.acting.actors import Actor, best_legal
+from lit_drl.acting.actors import Actor
 from lit_drl.contracts import ACTION, ACTION_MASK, Arrays, Tensors
 from lit_drl.errors import UsageError
 from lit_drl.networks.features import States
+from lit_drl.objectives.q_learning import best_legal
 from lit_drl.spaces import Spaces
 
 StatedPolicy: TypeAlias = list[float] | list[list[float]] | Callable

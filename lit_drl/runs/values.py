@@ -9,17 +9,14 @@ from torch import nn
 
 from lit_drl.algorithms.classic.base import ValueMethod
 from lit_drl.errors import UsageError
-from lit_drl.runs.checkpoints import expecting_damage, read_checkpoint
-from lit_drl.runs.sources import load_algorithm
+from lit_drl.runs.sources import load_source
 
 
 def load_values(
     source: str | Path, *, trust: bool = False, torso: nn.Module | None = None
 ) -> Callable[[Any], np.ndarray]:
     """The stored model's `values`: a function of a batch of observations. The arguments are `load_policy`'s."""
-    checkpoint = read_checkpoint(source)
-    with expecting_damage(source):
-        model = load_algorithm(checkpoint, trust, torso)
+    model = load_source(source, trust, torso)
     if not isinstance(model, ValueMethod):
         raise UsageError(f"{type(model).__name__} does not offer its values. Use load_policy for its actions.")
     return model.values

@@ -1,6 +1,4 @@
 import numpy as np
-import pytest
-import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
@@ -52,18 +50,3 @@ def test_fourier_features_by_hand():
     spaces = spaces_of(Box(np.float32([0, -np.inf]), np.float32([3, np.inf])))
     features = scaled(Fourier, spaces, 1, 2).matrix(spaces.read([1, 0.5], batched=False))  # scaled to 1/3 and 2/3
     np.testing.assert_allclose(features, [[1, 0.5, -0.5, -1]], atol=1e-5)
-
-
-@pytest.mark.parametrize("basis", BASES[:2])
-def test_features_export_with_a_dynamic_batch(basis):
-    class Served(torch.nn.Module):
-        def forward(self, *leaves):
-            return self.function(dict(zip(MIXED.layout, leaves, strict=True)))
-
-    def leaves(count):
-        return tuple(torch.from_numpy(array + 1) for array in MIXED.blank_inputs(count).values())
-
-    served = Served()
-    served.function = LinearValues(basis, np.random.default_rng(0).normal(size=(basis.size, 2)))
-    exported = torch.export.export(served, leaves(2), dynamic_shapes=[({0: torch.export.Dim("batch")},) * 4])
-    torch.testing.assert_close(exported.module()(*leaves(5)), served(*leaves(5)))

@@ -11,8 +11,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector.utils import batch_space
 from torch import nn
 
-from lit_drl import DDPG, DQN, PPO, RLDataModule, UsageError, export, load_policy
+from lit_drl import DDPG, DQN, PPO, QLearning, RLDataModule, UsageError, export, load_policy
 from lit_drl.acting.standalone import StandalonePolicy
+from lit_drl.algorithms.classic.prediction import Prediction
 from lit_drl.runs.export import onnx_bytes, program_bytes
 from tests.toys import LOPSIDED_ACTIONS, OBSERVATIONS, Cue, Masked, Torso
 from tests.training import ALGORITHMS, actions_for, fit, small
@@ -83,7 +84,8 @@ def converted():
 
 @pytest.mark.parametrize("cls", ALGORITHMS)
 def test_every_algorithm_exports_its_policy(cls, converted):
-    model = scrambled(small(cls, execution="eager"), partial(Cue, Discrete(40, start=5), actions_for(cls)))
+    stated = {"target_policy": np.eye(3)[np.arange(40) % 3]} if issubclass(cls, Prediction) else {}
+    model = scrambled(small(cls, execution="eager", **stated), partial(Cue, Discrete(40, start=5), actions_for(cls)))
     program = load_program(model)
     assert_acts_as(model.policy(), run_program(program), model.memory_size)
     # ONNX is slow to reach, and is reached one operator at a time. So only new operators need to go there.
@@ -100,6 +102,7 @@ def test_every_algorithm_exports_its_policy(cls, converted):
         (PPO, {"core": "lstm"}, partial(Cue, Box(-9, 9, (2,)), MultiDiscrete([[2, 3]], np.int32, start=[[-4, 7]]))),
         (PPO, {"core": "gru"}, partial(Cue, OBSERVATIONS["multi-discrete"], MultiBinary(2))),
         (DQN, {"dueling": True, "torso": Torso("batch norm")}, Masked),
+        (QLearning, {"features": "fourier", "tilings": None, "tiles": None}, partial(Cue, Box(-np.inf, np.inf, (2,)))),
     ],
 )
 def test_every_kind_of_input_and_action_is_exported(cls, settings, env):

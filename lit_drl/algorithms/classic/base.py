@@ -132,7 +132,7 @@ class ValueMethod(Approximation):
         self.record("train/largest_weight", [float(np.abs(self.w).max())])
         return rollout
 
-    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, *_: Any) -> None:
         self.follow_schedules()
 
     def rank_state(self) -> dict[str, Any]:

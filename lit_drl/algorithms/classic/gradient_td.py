@@ -22,7 +22,6 @@ class Corrected(Incremental):
 
     kinds = ("tiles", "fourier", "one-hot", "raw", ROWS)
     has_traces = True
-    helper: torch.Tensor
 
     def __init__(self, *, helper_learning_rate: Schedule | None = None, **settings: Any) -> None:
         super().__init__(**settings)
@@ -30,7 +29,8 @@ class Corrected(Incremental):
 
     def build_networks(self) -> None:
         super().build_networks()
-        self.register_buffer("helper", torch.zeros_like(self.get_parameter("value_function.weights")))
+        # No buffer, as DDP would overwrite it with rank 0's before the ranks have averaged.
+        self.helper = torch.nn.Parameter(torch.zeros_like(self.get_parameter("value_function.weights")), False)
         if self.helper_learning_rate is None:
             self.helper_learning_rate = self.default_learning_rate() / 10
 

@@ -9,7 +9,7 @@ from tensordict import TensorDict
 
 from lit_drl.algorithms.classic.approximation import ROWS
 from lit_drl.algorithms.classic.prediction import Prediction
-from lit_drl.contracts import DONE, REWARD, TERMINATED, Arrays, next_key
+from lit_drl.contracts import DONE, NEXT, REWARD, TERMINATED, Arrays
 from lit_drl.errors import in_range, positive
 from lit_drl.objectives.returns import discounted_sums
 
@@ -53,7 +53,7 @@ class LeastSquares(Prediction):
         self._ratios += self.ratios
 
     def after_collection(self, rollout: TensorDict) -> int:
-        x, next_x = (self._features(rollout, rename) for rename in (lambda key: key, next_key))
+        x, next_x = self._features(rollout), self._features(rollout[NEXT])
         ratio, self._ratios = np.reshape(self._ratios, (*rollout.shape, 1)), []
         reward, terminated, done = (rollout[key].numpy()[..., None] for key in (REWARD, TERMINATED, DONE))
         onward = self.gamma * self.trace_decay * ~done
@@ -64,7 +64,8 @@ class LeastSquares(Prediction):
         pairs = [(traces, reward), (traces, x - self.gamma * ~terminated * next_x)] + [(x, x)] * self.needs_gram
         added = np.hstack([np.tensordot(left, right, ((0, 1), (0, 1))) for left, right in pairs])
         self.sums += self.ranks.sum(torch.from_numpy(added))
-        return self.solve(*np.hsplit(self.sums.numpy(), [1, 1 + len(self.w)]), rollout.numel())  # type: ignore[call-arg]
+        b, a, gram = np.hsplit(self.sums.numpy(), [1, 1 + len(self.w)])
+        return self.solve(b, a, gram, rollout.numel() * self.ranks.count)
 
     def rank_state(self) -> dict[str, Any]:
         return super().rank_state() | {"carried": self.carried}
@@ -76,11 +77,9 @@ class LeastSquares(Prediction):
     def on_episodes_cut(self, cut: np.ndarray) -> None:
         self.carried[cut] = 0
 
-    def _features(self, rollout: TensorDict, rename: Any) -> np.ndarray:
+    def _features(self, inputs: TensorDict) -> np.ndarray:
         basis: Any = self.value_function.basis
-        return basis.matrix({key: rollout[rename(key)].flatten(0, 1).numpy() for key in basis.widths}).reshape(
-            *rollout.shape, -1
-        )
+        return basis.matrix({key: inputs[key].numpy() for key in basis.widths}).reshape(*inputs.shape, -1)
 
 
 class LSTD(LeastSquares):

@@ -26,6 +26,7 @@ from lit_drl import (
     TrainingError,
     UsageError,
     ValueIteration,
+    export,
     load_policy,
     load_values,
 )
@@ -138,6 +139,8 @@ def test_a_stored_model_gives_its_values_and_imports_no_function():
     np.testing.assert_array_equal(load_values("a.ckpt")(observations), model.values(observations))
     with pytest.raises(UsageError, match=r"target_policy is the text .*push_along.* Pass the function"):
         load_policy("a.ckpt").act([0, 0])
+    with pytest.raises(UsageError, match="State it as a table"):
+        export("a.ckpt", "a.onnx")
     fit(small(DQN, execution="eager"), "CartPole-v1", 8).save_checkpoint("b.ckpt")
     with pytest.raises(UsageError, match="Use load_policy"):
         load_values("b.ckpt")
