@@ -4,7 +4,7 @@ model:
   init_args:
     trace_decay: 0.4
     learning_rate: {start: 0.02, end: 0}
-    helper_learning_rate: 0.001
+    helper_learning_rate: 1e-5 # a table needs little correction
     questions:
       - {gamma: 0.9} # the return of the random walk itself
       - {gamma: 0.9, policy: [0.5, 0, 0, 0.5]} # the return of going up or left

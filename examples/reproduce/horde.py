@@ -28,8 +28,9 @@ def exact(policy, cumulant, gamma):
 
 
 def answers(questions):
-    model = Horde(questions=questions, trace_decay=0.4, learning_rate=Linear(0.02, 0), helper_learning_rate=0.001)
-    return fit(model, RLDataModule(ENV, 150_000), seed=0).values(INNER).T
+    # A table is stable without the gradient correction, which a larger helper rate would only let slow it.
+    model = Horde(questions=questions, trace_decay=0.4, learning_rate=Linear(0.02, 0), helper_learning_rate=1e-5)
+    return fit(model, RLDataModule(ENV, 100_000), seed=0).values(INNER).T
 
 
 report = Report("Horde against exact values")
@@ -45,7 +46,7 @@ for name, questions, right in (
         f"{name}: the worst question's relative error",
         errors.max(),
         "0" if right else "large",
-        (errors.max() < 0.1) == right,
+        (errors.max() < 0.05) == right,
     )
 report.axes.set(xlabel="Exact", ylabel="Learned")
 report.finish()
