@@ -4,6 +4,7 @@ model:
   init_args:
     n_step: 5
     noisy: true
+    noise_period: episode
 data:
   env: CartPole-v1
   total_frames: 60_000

@@ -2,6 +2,7 @@
 
 The settings are those of the authors' code: one update per episode, and ε falling to 0.1 over 1,000 episodes. After
 each episode the greedy policy plays one, and the chain counts as solved from the first of 100 best returns in a row.
+Returns count once training has reached the far end: before that, a network can go right by accident alone.
 Departures: a run gives up after 600 episodes, not 2,000, and the noise is held for an episode. With new noise at
 every step, few runs solved it in that time. The control owes much to its slow schedule: at a steady ε of 0.1, the
 first network's bias carries about a third of the runs to the far end.
@@ -12,7 +13,7 @@ from _report import Report, fit
 
 from lit_drl import DQN, Linear, RLDataModule, make_env
 
-ENV, LENGTH, SEEDS, MOST_EPISODES = "lit_drl/Chain-v0", 50, range(9), 600
+ENV, LENGTH, SEEDS, MOST_EPISODES = "lit_drl/Chain-v0", 50, range(7), 600
 STEPS, IN_A_ROW = LENGTH + 8, 100
 STATES = np.tri(LENGTH, dtype=np.float32)
 
@@ -27,11 +28,12 @@ def greedy_return(policy):
 
 
 def greedy_returns(seed, **exploration):
-    returns, policies = [], []
+    returns, policies, rewarded = [], [], []
 
-    def is_solved(model, _):
+    def is_solved(model, experience):
+        rewarded.extend(episode for episode in experience.episodes if episode.total_reward >= 1)
         policies[:] = policies or [model.policy()]
-        returns.append(greedy_return(policies[0]))
+        returns.append(greedy_return(policies[0]) if rewarded else 0)
         return returns[-IN_A_ROW:] == [10] * IN_A_ROW
 
     settings = {"hidden": [16, 16], "layer_norm": False, "n_step": 1, "target_period": 100, "learning_rate": 1e-3}

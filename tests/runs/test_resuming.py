@@ -100,7 +100,8 @@ def test_atari_keeps_its_replay_and_saves_only_what_is_new(caplog):
     storage = model.trainer.train_dataloader.replay.storage
     assert (before, storage.steps_written, len(storage)) == (144, 104, 80)
     assert max(sizes.values()) < 36 * 84 * 84 + 2 * 4 * 84 * 84
-    assert len(list(Path("run/checkpoints/replay").iterdir())) == 5 < len(sizes)
+    stops = sorted(int(path.name.split("-")[1]) for path in Path("run/checkpoints/replay").iterdir())
+    assert stops == [64, 72, 80, 96, 104]  # steps 60 to 103 are needed
     assert "could not be restored" in caplog.text
 
 
