@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 import shutil
@@ -47,6 +48,10 @@ def mlflow_client(_empty_store, tmp_path):
     from mlflow import MlflowClient
 
     return MlflowClient(f"sqlite:///{shutil.copy(_empty_store, tmp_path)}")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the libraries imported
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,7 @@ from lit_drl.envs.hard_tasks import DeepSea
 from lit_drl.ranks import ALONE
 from lit_drl.spaces import Spaces
 from tests.toys import EVERYTHING, Cue, Walk
-from tests.training import ALGORITHMS, Metrics, actions_for, fit, small, weights
+from tests.training import MODEL_FREE, Metrics, actions_for, fit, small
 
 
 def counter(space, **settings):
@@ -66,13 +66,15 @@ def test_rnd_finds_an_unseen_state_more_novel_than_seen_ones():
     assert never.min() > 10 * first_rows.max()
 
 
-@pytest.mark.parametrize("cls", ALGORITHMS)
+@pytest.mark.parametrize("cls", MODEL_FREE)
 def test_any_learner_learns_from_a_bonus_and_logs_the_envs_own_return(cls):
     def trained(weight):
         torch.manual_seed(0)
         model, metrics = small(cls, bonus=RND(weight, width=4), execution="eager"), Metrics()
         fit(model, partial(Walk, actions_for(cls)), 128, {"logger": metrics})
-        return weights(model.actor), metrics.history
+        return np.concatenate(
+            [each.detach().flatten() for name, each in model.named_parameters() if "novelty" not in name]
+        ), metrics.history
 
     (plain, _), (rewarded, history) = trained(0), trained(1000)
     assert np.abs(plain - rewarded).max() > 1e-3
