@@ -76,10 +76,14 @@ def require_same(stored: dict[str, Any], given: dict[str, Any], remedy: str, fre
     old, new = (dict(flattened(_with_lists(settings))) for settings in (stored, given))
     unknown = [name for name, value in (*old.items(), *new.items()) if value == LIVE]
     skipped = tuple(f"{name}." for name in (*free, *unknown))
-    for name in new | old:
-        was, now = old.get(name), new.get(name)
-        if was != now and not f"{name}.".startswith(skipped):
+    for name in sorted(new | old, key=lambda name: (not name.endswith("class_path"), name.count("."))):
+        if old.get(name) != new.get(name) and not f"{name}.".startswith(skipped):
+            was, now = (side.get(name, _under(name, side)) for side in (old, new))
             raise UsageError(f"The run has {name} = {was!r}, and cannot go on with {now!r}. {remedy}")
+
+
+def _under(name: str, flat: dict[str, Any]) -> dict[str, Any] | None:
+    return {key.removeprefix(f"{name}."): value for key, value in flat.items() if key.startswith(f"{name}.")} or None
 
 
 def _with_lists(value: Any) -> Any:
@@ -131,8 +135,6 @@ def require_trust(path: str, trust: bool) -> None:
 
 def rebuild(recipe: dict[str, Any], base: type, trust: bool, **replaced: Any) -> Any:
     """The object of a stored recipe, whose class must derive from `base`."""
-    from torch.nn import Module  # env workers use this file, and must not wait for torch
-
     path = recipe["class_path"]
     if not is_ours(path):
         require_trust(path, trust)
@@ -141,8 +143,4 @@ def rebuild(recipe: dict[str, Any], base: type, trust: bool, **replaced: Any) ->
         raise UsageError(f"This file names {path!r} where a {base.__name__} belongs, so it is not loaded.")
     if not is_ours(cls.__module__):  # a library module may import any class
         require_trust(path, trust)
-    settings = {**recipe.get("init_args", {}), **recipe.get("dict_kwargs", {})}
-    for name, value in settings.items():
-        if name not in replaced and isinstance(value, dict) and "class_path" in value:
-            settings[name] = rebuild(value, Module, trust)
-    return cls(**settings | replaced)
+    return cls(**{**recipe.get("init_args", {}), **recipe.get("dict_kwargs", {}), **replaced})

@@ -35,6 +35,11 @@ class Linear:
             self.frames = whole("A schedule's frames", self.frames)
 
 
+def falling_rate(start: float) -> Linear:
+    """Heads for 0 at the run's end, but stops at a tenth, so that a run which is made longer still learns."""
+    return Linear(start, start / 10, fraction=0.9)
+
+
 # The dict comes first, so that a later config's schedule replaces an earlier one and is not merged into it.
 Schedule: TypeAlias = float | dict[str, float | None] | Linear
 

@@ -85,9 +85,13 @@ def uneven(cls):
     folder = train(model, data, **settings | TWO)
     first = watch.batches[0].rollout["observation"][0]
     own = sum(batch.rollout.numel() for batch in watch.batches)
-    return {"weights": weights(model), "first": first, "own": own, "frames": model.frames, "folder": folder} | {
-        "metrics": metrics.history
-    }
+    return {
+        "weights": weights(model),
+        "first": first,
+        "own": own,
+        "frames": model.frames,
+        "folder": folder.resolve(),
+    } | {"metrics": metrics.history}
 
 
 def fine_tuned(cls):

@@ -8,7 +8,7 @@ model:
     sequence_length: 8
     gamma: 0.98
     entropy_weight: 0
-    learning_rate: {start: 2e-3, end: 0}
+    learning_rate: {start: 2e-3, end: 2e-4, fraction: 0.9}
 data:
   env: lit_drl/CartPoleNoVelocity-v0
   total_frames: 300_000

@@ -2,7 +2,7 @@
 model:
   class_path: PPO
   init_args:
-    learning_rate: {start: 5e-4, end: 0}
+    learning_rate: {start: 5e-4, end: 5e-5, fraction: 0.9}
 data:
   env: HalfCheetah-v5
   total_frames: 1e6

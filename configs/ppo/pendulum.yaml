@@ -6,7 +6,7 @@ model:
     gae_lambda: 0.9
     initial_std: 1.0
     entropy_weight: 0.005
-    learning_rate: {start: 2e-3, end: 0}
+    learning_rate: {start: 2e-3, end: 2e-4, fraction: 0.9}
 data:
   env: Pendulum-v1
   total_frames: 98_304 # 48 rollouts

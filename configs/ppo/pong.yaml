@@ -5,7 +5,7 @@ model:
   class_path: PPO
   init_args:
     clip_range: 0.1
-    learning_rate: {start: 2.5e-4, end: 0}
+    learning_rate: {start: 2.5e-4, end: 2.5e-5, fraction: 0.9}
     entropy_weight: 0.01
     normalize_rewards: false
 data:

@@ -5,7 +5,7 @@ from typing import Any
 from lit_drl.algorithms.on_policy import JointCritic
 from lit_drl.contracts import RolloutPlan
 from lit_drl.engine.rmsprop import RMSProp
-from lit_drl.schedules import Linear
+from lit_drl.schedules import falling_rate
 
 
 class A2C(JointCritic):
@@ -18,7 +18,7 @@ class A2C(JointCritic):
         return super().defaults() | {
             "gae_lambda": 1.0,
             "optimizer": RMSProp,
-            "learning_rate": Linear(7e-4, 0),
+            "learning_rate": falling_rate(7e-4),
         }
 
     def data_plan(self, total_frames: int) -> RolloutPlan:

@@ -9,7 +9,7 @@ from lit_drl.contracts import Experience, RolloutPlan
 from lit_drl.engine.asynchronous import Leader, Worker
 from lit_drl.engine.rmsprop import SharedRMSProp
 from lit_drl.errors import UsageError, whole
-from lit_drl.schedules import Linear
+from lit_drl.schedules import falling_rate
 
 
 class A3C(JointCritic):
@@ -34,7 +34,7 @@ class A3C(JointCritic):
         return super().defaults() | {
             "gae_lambda": 1.0,
             "optimizer": SharedRMSProp,
-            "learning_rate": Linear(7e-4, 0),
+            "learning_rate": falling_rate(7e-4),
         }
 
     def data_plan(self, total_frames: int) -> RolloutPlan:

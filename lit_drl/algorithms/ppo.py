@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lit_drl.algorithms.on_policy import JointCritic, standardized
 from lit_drl.contracts import ADVANTAGE, LOG_PROB, RolloutPlan, Tensors
 from lit_drl.objectives.policy_gradient import PolicyGradientLoss
-from lit_drl.schedules import Linear, Schedule, Scheduled, checked
+from lit_drl.schedules import Schedule, Scheduled, checked, falling_rate
 
 
 class ClippedLoss(PolicyGradientLoss):
@@ -50,7 +50,7 @@ class PPO(JointCritic):
         return super().defaults() | {
             "gae_lambda": 0.95,
             "clip_range": 0.1 if images else 0.2,
-            "learning_rate": Linear(2.5e-4 if images else 1e-3, 0),
+            "learning_rate": falling_rate(2.5e-4 if images else 1e-3),
         }
 
     def data_plan(self, total_frames: int) -> RolloutPlan:

@@ -10,10 +10,14 @@ from lit_drl.errors import UsageError
 from lit_drl.randomness import random_state, set_random_state
 from lit_drl.ranks import ALONE
 from lit_drl.recipes import NEW_RUN, recipe_of, require_same
+from lit_drl.schedules import Linear, value_at
+from lit_drl.spaces import Spaces
 from lit_drl.storing import packed, unpacked
 
 COUNTERS = ("frames", "updates", "last_update_frame", "schedule_frames")
-FREE_ON_RESUME = ["model.execution", "model.workers"]
+FREE_ON_RESUME = [
+    f"model.{name}" for name in ("execution", "workers", "learning_rate", "value_learning_rate", "critic_learning_rate")
+]
 
 
 class Resumable(Settings):
@@ -59,11 +63,20 @@ class Resumable(Settings):
         added = [f"model.{name}" for name in given["init_args"] if name not in stored["algorithm"]["init_args"]]
         require_same({"model": stored["algorithm"]}, {"model": given}, NEW_RUN, [*FREE_ON_RESUME, *added])
         data.check_resumable(stored.get("data") or data.describe())
+        if not self.spaces.fits(spaces := Spaces.rebuild(stored["spaces"])):
+            raise UsageError(f"The run's env had {spaces}, and this one has {self.spaces}. {NEW_RUN}")
+        rate, planned = self.learning_rate, stored["counters"]["schedule_frames"]
+        if data.total_frames > planned and isinstance(rate, Linear) and not rate.end + value_at(rate, planned, planned):
+            raise UsageError(
+                f"The run's learning rate falls to 0 by frame {planned:,}, so more frames would teach it nothing. "
+                f"Give a new one, as in --model.learning_rate {rate.start / 10:g}."
+            )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[CHECKPOINT_KEY] = checkpoint.get(CHECKPOINT_KEY, {}) | {
             "format_version": FORMAT_VERSION,
             "algorithm": recipe_of(self),
+            "defaulted": self.defaulted,
             "spaces": self.spaces.describe(),
             "env": self._data.describe_env(),
             "data": self._data.describe(),
@@ -76,6 +89,7 @@ class Resumable(Settings):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self._trainer:
             self.check_resumable(checkpoint, self._data, self.ranks.count)
+            self.defaulted = checkpoint[CHECKPOINT_KEY].get("defaulted", [])  # its config.yaml names them all
             if RANKS_KEY in checkpoint:
                 own = unpacked(checkpoint[RANKS_KEY][self.ranks.rank])
                 self._resumed = own["algorithm"] if own["data"] else None

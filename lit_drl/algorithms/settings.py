@@ -49,6 +49,7 @@ class Settings(LightningModule, ABC):
     spaces: Spaces
     preprocessor: Preprocessor
     actor: Actor
+    defaulted: list[str]  # the settings that `build` chose
 
     def __init__(
         self,
@@ -114,9 +115,8 @@ class Settings(LightningModule, ABC):
             "layer_norm": False,
             "normalize_observations": False,
         }
-        for name, value in (common | self.defaults()).items():
-            if getattr(self, name) is None:
-                vars(self)[name] = value
+        chosen = {name: value for name, value in (common | self.defaults()).items() if getattr(self, name) is None}
+        vars(self).update(chosen, defaulted=list(chosen))
         self.preprocessor = Preprocessor(spaces, bool(self.normalize_observations))
         self.build_networks()
         if self.frozen:

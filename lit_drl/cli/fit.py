@@ -70,9 +70,9 @@ class FitCLI(LightningCLI):
             made = self.parser.instantiate(self.config)
         except (ValueError, TypeError) as error:
             raise _first_cause(error) from None
-        torso = written["model"].get("init_args", {}).get("torso")
-        if torso and not is_ours(torso["class_path"]):
-            made.model.torso.config_recipe = torso  # how to make it again, for the checkpoint
+        for name in ("torso", "bonus"):
+            if (recipe := written["model"].get("init_args", {}).get(name)) and not is_ours(recipe["class_path"]):
+                getattr(made.model, name).config_recipe = recipe  # how to make it again, for the checkpoint
         trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}
         options = RunOptions(*(made[field.name] for field in dataclasses.fields(RunOptions)))
         self.run = Run(made.model, made.data, options, trainer)

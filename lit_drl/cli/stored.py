@@ -19,8 +19,10 @@ RESUME_USAGE = "lit-drl resume DIR [--data.total_frames N] [--trust] [settings]"
 RESUME_HELP = (
     "Go on with the run in DIR, exactly where it was saved. Beside data.total_frames, these settings of "
     "`lit-drl fit` may change: evaluation.*, saving.*, trainer.* (not the number of ranks), threads, "
-    "model.execution, data.num_workers, data.info_keys, data.save_replay and data.replay_on_device."
+    "learning rates, model.execution, data.num_workers, data.info_keys, data.save_replay and data.replay_on_device."
 )
+SECTIONS = {"seed_everything", "threads", "init_from", "ckpt_path", "model", "data", "evaluation", "saving", "trainer"}
+PROFILERS = ("simple", "advanced", "pytorch")
 NOT_PARSED = {"init_from", "ckpt_path", "data.env", "data.env_kwargs", "data.wrappers", "data.info_keys"}
 TRAINER_OBJECTS = {f"trainer.{name}" for name in ("logger", "callbacks", "plugins", "profiler")}
 LIBRARY_CLASS = re.compile(r"(lit_drl|torch\.optim)(\.\w+)+")
@@ -47,7 +49,8 @@ def with_source_settings(arguments: list[str]) -> list[str]:
     """Puts first the settings of `--ckpt_path` or `--init_from`, unless the arguments choose a model."""
     source = _value(arguments, "ckpt_path") or _value(arguments, "init_from")
     configs = [read_config(name) for name in _values(arguments, "config")]
-    if not source or _value(arguments, "model") or any("class_path" in dict(c.get("model") or {}) for c in configs):
+    models = [_value(arguments, "model"), *(config.get("model") for config in configs)]
+    if not source or any("class_path" in model if isinstance(model, dict) else model for model in models):
         return arguments
     if (folder := _value(arguments, "run_dir")) and (Path(folder).expanduser() / LAST).exists():
         source = folder  # once the run has saved, its source may move or go
@@ -60,14 +63,16 @@ def with_source_settings(arguments: list[str]) -> list[str]:
                 config["data"].pop(name, None)
         if _value(arguments, "init_from") and source != folder:
             config["data"].pop("learning_starts", None)  # its default follows total_frames
-            config["model"]["init_args"].pop("frozen", None)
+            for name in ("frozen", *stored.get("defaulted", ())):  # defaults follow the other settings
+                config["model"]["init_args"].pop(name, None)
         _require_usable(config, source, "--trust" in arguments, arguments)
     return ["--config", InlineConfig.of(config), *arguments]
 
 
 def _require_usable(config: dict[str, Any], source: str, trust: bool, flags: list[str]) -> None:
-    if env := _value(flags, "data.env"):
-        config = config | {"data": config.get("data", {}) | {"env": env}}
+    with expecting_damage(source):
+        if env := _value(flags, "data.env"):
+            config["data"]["env"] = env
     if live := [name for name, value in flattened(config) if LIVE in repr(value)]:
         raise UsageError(
             f"The {live[0]} of '{source}' was made in Python, and a file cannot hold it. "
@@ -82,24 +87,25 @@ def _require_usable(config: dict[str, Any], source: str, trust: bool, flags: lis
 def _require_inert(value: Any, name: str = "") -> None:
     """jsonargparse imports what a dotted name points to, and reads text as YAML. So only plain words pass."""
     if name in NOT_PARSED:
-        return
-    if isinstance(value, dict):
+        if "class_path" in repr(value):
+            require_trust(repr(value), trust=False)
+    elif isinstance(value, dict):
         for key, item in value.items():
-            if not str(key).isidentifier() or key == "config":
+            if not str(key).isidentifier() or (not name and key not in SECTIONS):
                 require_trust(key, trust=False)
             _require_inert(item, f"{name}.{key}".lstrip("."))
     elif isinstance(value, list | tuple):
         for item in value:
             _require_inert(item, name)
     elif isinstance(value, str):
-        is_class = name.endswith("class_path") or name in TRAINER_OBJECTS
+        is_class = name.endswith("class_path") or (name in TRAINER_OBJECTS and value not in PROFILERS)
         if not (LIBRARY_CLASS.fullmatch(value) or (PLAIN_WORD.fullmatch(value) and not is_class)):
             require_trust(value, trust=False)
 
 
 def _values(arguments: list[str], name: str) -> list[str]:
     words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--") else [each])]
-    return [word for flag, word in itertools.pairwise(words) if flag == f"--{name}"]
+    return [word for flag, word in itertools.pairwise(words) if flag == f"--{name}" or (flag, name) == ("-c", "config")]
 
 
 def _value(arguments: list[str], name: str) -> str | None:

@@ -7,7 +7,6 @@ import logging
 import multiprocessing
 import pickle
 import queue
-import signal
 import time
 import warnings
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from lightning import Callback, Trainer, seed_everything
 from torch import Tensor
 
 from lit_drl.contracts import Experience
+from lit_drl.envs.workers import leave_signals_to_the_trainer
 from lit_drl.errors import worker_death, worker_failure
 from lit_drl.recipes import settings_of
 
@@ -114,6 +114,7 @@ class Worker(Member):
         self.index, self.shared, self.outbox = index, shared, outbox
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        leave_signals_to_the_trainer()  # again, as Lightning has put its own handler in
         trainer.optimizers[0].share(self.shared.optimizer)
         self._buffers = list(pl_module.buffers())
         torch._foreach_copy_(self._buffers, self.shared.buffers)
@@ -138,7 +139,7 @@ class Worker(Member):
 
 
 def _work(worker: Worker, job: bytes, precision: Any, seed: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the leader's to handle
+    leave_signals_to_the_trainer()
     logging.disable()  # the leader has given the same notices
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)

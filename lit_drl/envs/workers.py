@@ -1,5 +1,6 @@
 """A batch of envs spread over worker processes."""
 
+import atexit
 import multiprocessing
 import pickle
 import signal
@@ -32,6 +33,7 @@ class WorkerEnvs:
             arguments = cloudpickle.dumps((make, len(share), info_keys))
             process = context.Process(target=_serve, args=(theirs, arguments), daemon=True)
             process.start()
+            atexit.register(process.kill)  # multiprocessing would send the SIGTERM that it ignores, and wait
             theirs.close()  # so that a dead worker reads as the end of its pipe
             self._pipes.append(ours)
             self._processes.append(process)
@@ -58,6 +60,7 @@ class WorkerEnvs:
         for process in self._processes:
             process.join(timeout=5)
             process.kill()
+            atexit.unregister(process.kill)
 
     def _ask(self, method: str, arguments: Sequence[tuple]) -> list[Any]:
         for pipe, argument in zip(self._pipes, arguments, strict=True):
@@ -86,8 +89,14 @@ def _join(parts: Sequence[Any]) -> Any:
     return np.concatenate(parts)
 
 
+def leave_signals_to_the_trainer() -> None:
+    """A terminal or a scheduler signals every process, and the trainer needs its workers until it has saved."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _serve(pipe: Connection, arguments: bytes) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the trainer's to handle
+    leave_signals_to_the_trainer()
     envs = None
     try:
         envs = LocalEnvs(*pickle.loads(arguments))

@@ -1,5 +1,6 @@
 """The base of the rewards for novelty."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 from tensordict import TensorDict
@@ -11,7 +12,7 @@ from lit_drl.ranks import Ranks
 from lit_drl.spaces import Spaces
 
 
-class Bonus(nn.Module):
+class Bonus(nn.Module, ABC):
     """Adds `weight` times the novelty of the observation that a step led to, to the reward that is learned from.
 
     Args:
@@ -24,16 +25,16 @@ class Bonus(nn.Module):
         super().__init__()
         self.weight = in_range("The bonus's weight", weight)
 
-    def build(self, spaces: Spaces) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def build(self, spaces: Spaces) -> None: ...
 
+    @abstractmethod
     def forward(self, reached: TensorDict) -> Tensor:
         """The novelty of a batch of observations."""
-        raise NotImplementedError
 
+    @abstractmethod
     def observe(self, reached: TensorDict, ranks: Ranks) -> Tensor:
         """Takes in the observations of a rollout, [steps, envs], and returns their novelty until then."""
-        raise NotImplementedError
 
     def loss(self, reached: TensorDict) -> Tensors:
         raise NotImplementedError

@@ -27,6 +27,7 @@ FEATURES = ("features", "tilings", "tiles", "order", "coupling", "bounds")  # of
 # Parts that mean the same in any algorithm, wherever they lie. All else counts as an output layer.
 SHARED_PARTS = {Preprocessor: "observation statistics", Encoder: "torso", Dense: "dense layers", Core: "core"}
 OUTPUTS = "output layers"
+MEANING = ("normalize_observations", "activation", "layer_norm")  # change what weights of the same shape compute
 
 
 class Parent:
@@ -63,8 +64,11 @@ class Parent:
         loaded: dict[nn.Module, bool] = {}
         kinds = {}
         for path, part in _parts(model):
-            kind = SHARED_PARTS.get(type(part))
+            if path.startswith("novelty"):
+                continue  # what was new to the parent is new to this run too
+            kind, is_random = SHARED_PARTS.get(type(part)), ".prior." in path and type(part) is not Preprocessor
             alike = [each for each in stored.values() if kind and type(each) is type(part) and each in actor]
+            alike *= not is_random
             origin = stored[path] if type(stored.get(path)) is type(part) else next(iter(alike), None)
             theirs = _layers(origin) if origin is not None else {}
             for place, layer in _layers(part).items():
@@ -80,7 +84,13 @@ class Parent:
             )
         if missing := [kinds[layer] for layer in frozen if not loaded[layer]]:
             raise UsageError(f"The {missing[0]} of {self.source} would be frozen, but not all fit. Leave frozen unset.")
-        model.pretrained = all(loaded[layer] for layer in policy)
+        changed = [name for name in MEANING if getattr(model, name) != getattr(self.model, name)]
+        if changed:
+            problem = f"The layers of {self.source} were trained with {changed[0]} = {getattr(self.model, changed[0])}"
+            if model.frozen:
+                raise UsageError(f"{problem}, so they cannot be frozen with another. Leave {changed[0]} unset.")
+            log.warning(f"{problem}, so they do not start with its policy. Leave {changed[0]} unset for that.")
+        model.pretrained = not changed and all(loaded[layer] for layer in policy)
         others = [layer for layer in loaded if layer not in policy and any(map(_learns, layer.parameters()))]
         for whose, layers in ("Policy", policy), ("Other networks", others):
             totals, hits = Counter(kinds[layer] for layer in layers), Counter(kinds[x] for x in layers if loaded[x])

@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from lit_drl.algorithms.resumable import FREE_ON_RESUME as FREE_IN_MODEL
 from lit_drl.contracts import CHECKPOINT_KEY
-from lit_drl.data.module import FREE_ON_RESUME as FREE_IN_DATA
 from lit_drl.errors import UsageError
 from lit_drl.recipes import NEW_RUN, require_same
 from lit_drl.runs.checkpoints import checkpoint_file, read_checkpoint
@@ -15,7 +13,8 @@ from lit_drl.runs.folder import stored_config
 from lit_drl.runs.options import RunOptions
 from lit_drl.runs.saving import SaveLast
 
-FREE_WHEN_ASKED = (*FREE_IN_MODEL, *FREE_IN_DATA, "threads", "evaluation", "saving", "trainer")
+# The model and the data are checked against the checkpoint.
+FREE_WHEN_ASKED = ("model", "data", "threads", "evaluation", "saving", "trainer")
 REPEAT_OR_RESUME = "Give the same settings, or another run_dir. To train it for longer, use `lit-drl resume`."
 
 

@@ -13,7 +13,7 @@ from lightning import Callback
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.data.module import RLDataModule
 from lit_drl.errors import TrainingError, UsageError
-from lit_drl.recipes import plain, recipe_of
+from lit_drl.recipes import is_ours, plain, recipe_of
 from lit_drl.runs.checkpoints import LAST, read_checkpoint
 from lit_drl.runs.evaluation import Evaluate, Evaluation
 from lit_drl.runs.fine_tuning import Parent
@@ -97,11 +97,11 @@ class Run:
                     log.info(f"The run has finished, at frame {start.frames:,}. More data.total_frames resume it.")
                 else:
                     with using_threads(torch.get_num_threads()):
-                        self._train(start, tracker, signals)
-                status = "KILLED" if signals.received else "FINISHED"
+                        start.finished = self._train(start, tracker, signals)
+                status = "FINISHED" if start.finished else "KILLED"
             finally:
                 if tracker:
-                    tracker.close(status, options.own_checkpoint if status == "FINISHED" else None)
+                    tracker.close(status, None if status == "FAILED" or signals.received else options.own_checkpoint)
             log.info(f"The run is in {options.run_dir}")
         signals.pass_on(rank)
         return options.run_dir
@@ -114,6 +114,9 @@ class Run:
             parent = Parent(source, read_checkpoint(source), self.model, options.trust)
             parent.lend_architecture(self.model, self.data.read_spaces())
         self.data.connect(self.model, self._probe)
+        users_torso = self.model.frozen == "torso" and not is_ours(type(self.model.torso).__module__)
+        if self.model.frozen and not (parent or own or options.ckpt_path or users_torso):
+            raise UsageError("frozen would keep random weights as they are. Give --init_from, or leave frozen unset.")
         if own or not parent:
             return None
         parent.lend_weights(self.model)
@@ -134,14 +137,17 @@ class Run:
     def _meet_other_ranks(self, start: Start) -> None:
         """Also settles the threads, as Lightning divides the cores among the ranks that it starts."""
         options = self.options
-        folders, frames = zip(*join_ranks(self._probe).gather((options.run_dir, start.frames)), strict=True)
+        own_folder = options.run_dir and options.run_dir.resolve()
+        folders, frames = zip(*join_ranks(self._probe).gather((own_folder, start.frames)), strict=True)
         if len(set(frames)) > 1:
             raise UsageError("The ranks do not see the same checkpoint. Put run_dir on a disk that all nodes share.")
-        options.run_dir = options.run_dir or folders[0]
+        if own_folder != folders[0]:  # as when a script names it by the time
+            options.run_dir = folders[0]
         suitable = torch.get_num_threads() if self.model.has_large_updates(self.data.plan) else 1
         torch.set_num_threads(options.threads or suitable)
 
-    def _train(self, start: Start, tracker: Tracker | None, signals: StopOnSignal) -> None:
+    def _train(self, start: Start, tracker: Tracker | None, signals: StopOnSignal) -> bool:
+        """Returns whether the run has reached its frames or its target."""
         self._meet_other_ranks(start)
         model, data, options, folder = self.model, self.data, self.options, self.options.run_dir
         evaluate = Evaluate(options.evaluation, data, folder, signals) if options.evaluation.episodes else None
@@ -164,3 +170,5 @@ class Run:
             reached = options.evaluation.is_reached_by(best.returns)
             why = ", which reaches evaluation.target_return and ends the run" if reached else ""
             log.info(f"Best evaluation: {best.mean_return:.4g} at frame {best.frames:,}{why}")
+        latest = evaluate and evaluate.latest
+        return model.frames >= data.total_frames or bool(latest and options.evaluation.is_reached_by(latest.returns))

@@ -96,10 +96,11 @@ def load_algorithm(checkpoint: dict[str, Any], trust: bool, torso: nn.Module | N
         )
     with torch.random.fork_rng([]):  # initial weights are drawn, and then replaced
         torso = rebuild(torso_recipe, nn.Module, trust) if torso is None else torso
-        algorithm = rebuild(stored["algorithm"], Algorithm, trust, torso=torso, optimizer=None, optimizer_kwargs={})
+        for_training: dict[str, Any] = {"optimizer": None, "optimizer_kwargs": {}, "bonus": None}
+        algorithm = rebuild(stored["algorithm"], Algorithm, trust, torso=torso, **for_training)
         algorithm.build(Spaces.rebuild(stored["spaces"]))
     try:
-        algorithm.load_state_dict(checkpoint["state_dict"])
+        algorithm.load_state_dict({k: v for k, v in checkpoint["state_dict"].items() if not k.startswith("novelty.")})
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
         raise UsageError(

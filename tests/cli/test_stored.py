@@ -5,12 +5,17 @@ from pathlib import Path
 import pytest
 import torch
 
+from lit_drl import PseudoCount
 from lit_drl.cli.configs import read_config
 from lit_drl.config_text import dump_yaml
 from lit_drl.runs.checkpoints import read_checkpoint
 
 QUICK = "--trainer.logger false --evaluation.episodes 1"
 FIT = f"fit --model DQN --model.hidden [8] --model.epsilon 0.5 --data.env CartPole-v1 --data.total_frames 128 {QUICK}"
+
+
+class Mine(PseudoCount):
+    pass
 
 
 def frames(source):
@@ -27,7 +32,7 @@ def test_resume_takes_more_frames_and_refuses_other_settings(cli):
     assert (frames("run"), config["data"]["total_frames"], config["evaluation"]["episodes"]) == (256, 256, 2)
     assert config["ckpt_path"] is None
     for command, message in {
-        "resume run --model.learning_rate 0.1": "model.learning_rate",
+        "resume run --model.epsilon '{start: 1, end: 0}'": "model.epsilon = 0.5, and cannot go on with {'start': 1",
         "resume run --seed_everything 3": "seed_everything = 0",
         "resume run --trainer.devices 2 --data.total_frames 999": "--init_from",
         "resume run --run_dir other": "does not take --run_dir",
@@ -36,6 +41,31 @@ def test_resume_takes_more_frames_and_refuses_other_settings(cli):
         status, _, err = cli(command)
         assert (status, message in err, err.count("\n")) == (2, True, 1), err
     assert read_config("run/config.yaml") == config
+
+
+@pytest.mark.parametrize(("rate", "remedy"), [("", ""), ("--model.learning_rate '{start: 1e-3, end: 0}'", "0.0001")])
+def test_a_run_that_is_made_longer_learns_or_asks_for_a_learning_rate(rate, remedy, cli):
+    sizes = "--data.total_frames 64 --data.num_envs 1 --data.rollout_steps 32 --model.execution eager"
+    assert cli(f"fit --model PPO --data.env CartPole-v1 {sizes} {rate} --run_dir run {QUICK}")[0] == 0
+    name, longer = "actor.network.policy_head.logits.weight", "resume run --data.total_frames 96"
+    before = read_checkpoint("run")["state_dict"][name]
+    if remedy:
+        assert f"--model.learning_rate {remedy}" in cli(longer)[2]
+        longer += f" --model.learning_rate {remedy}"
+    assert cli(longer)[0] == 0
+    assert not read_checkpoint("run")["state_dict"][name].equal(before)
+
+
+def test_init_from_chooses_anew_the_defaults_that_follow_a_part(cli):
+    assert (
+        cli(f"{FIT} --model.epsilon null --model.priorities rank --model.bonus tests.cli.test_stored.Mine --run_dir a")[
+            0
+        ]
+        == 0
+    )
+    assert cli("evaluate a --episodes 1")[0] == cli("resume a --data.total_frames 192 --trust")[0] == 0
+    assert cli(f"fit --init_from a --trust --model.noisy true --model.priorities null --run_dir b {QUICK}")[0] == 0
+    assert read_config("b/config.yaml")["model"]["init_args"]["epsilon"] == 0
 
 
 def test_ckpt_path_brings_its_own_settings_and_equals_resume(cli):
@@ -66,6 +96,8 @@ def test_init_from_brings_its_settings_to_another_env_and_outlives_its_source(cl
     [
         ("data", "env", "marker:CartPole-v1"),
         ("data", "wrappers", [{"marker.Thing": {}}]),
+        ("data", "env", {"class_path": "marker.Thing"}),
+        ("", "trust", True),
         ("data", "wrappers+", ["marker.Thing"]),
         ("model", "class_path", "marker.Thing"),
         ("model", "init_args.torso", "marker.Thing"),
@@ -81,7 +113,7 @@ def test_resume_imports_nothing_that_a_stored_config_names_unasked(section, key,
     assert cli(f"{FIT} --run_dir run --model.execution eager")[0] == 0
     Path("marker.py").write_text("open('imported', 'w')")
     config = read_config("run/config.yaml")
-    (config["model"] if section == "init_args" else config)[section][key] = value
+    (config | {"": config, "init_args": config["model"]["init_args"]})[section][key] = value
     Path("run/config.yaml").write_text(dump_yaml(config))
     assert "--trust" in cli("resume run")[2]
     assert not Path("imported").exists()

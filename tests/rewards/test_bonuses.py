@@ -11,7 +11,7 @@ from lit_drl.envs.hard_tasks import DeepSea
 from lit_drl.ranks import ALONE
 from lit_drl.spaces import Spaces
 from tests.toys import EVERYTHING, Cue, Walk
-from tests.training import MODEL_FREE, Metrics, actions_for, fit, small
+from tests.training import MODEL_FREE, Metrics, actions_for, fit, small, weights
 
 
 def counter(space, **settings):
@@ -72,9 +72,8 @@ def test_any_learner_learns_from_a_bonus_and_logs_the_envs_own_return(cls):
         torch.manual_seed(0)
         model, metrics = small(cls, bonus=RND(weight, width=4), execution="eager"), Metrics()
         fit(model, partial(Walk, actions_for(cls)), 128, {"logger": metrics})
-        return np.concatenate(
-            [each.detach().flatten() for name, each in model.named_parameters() if "novelty" not in name]
-        ), metrics.history
+        del model.novelty
+        return weights(model), metrics.history
 
     (plain, _), (rewarded, history) = trained(0), trained(1000)
     assert np.abs(plain - rewarded).max() > 1e-3

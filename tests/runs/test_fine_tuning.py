@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Discrete
 from mlflow import MlflowClient
 
-from lit_drl import DQN, PPO, SAC, UsageError
+from lit_drl import DQN, PPO, RND, SAC, UsageError
 from tests.lives import live
 from tests.toys import OBSERVATIONS, Cue, Torso, Walk
 from tests.training import Watch, actions_for, small
@@ -44,10 +44,19 @@ def test_a_frozen_body_keeps_its_batch_statistics_while_the_output_learns():
     assert not same(child.action_stream[1], parent.action_stream[1])
 
 
+def test_a_bonus_stays_random():
+    parent = live(partial(small, DQN), "parent", frames=16).actor.q_network.action_stream[0][0].weight
+    child = live(partial(small, DQN, bonus=RND(width=16)), "child", frames=16, init_from="parent")
+    assert child.actor.q_network.action_stream[0][0].weight.equal(parent)
+    assert not child.novelty.target[1][0].weight.equal(parent)
+
+
 def test_what_was_not_loaded_is_not_frozen():
     live(partial(small, DQN, hidden=[16, 8]), "parent", frames=16)
     with pytest.raises(UsageError, match="would be frozen, but not all fit"):
         live(partial(small, DQN, hidden=[16, 4], frozen="body"), "child", init_from="parent")
+    with pytest.raises(UsageError, match="trained with activation = relu"):
+        live(partial(small, DQN, hidden=[16, 8], activation="tanh", frozen="body"), "child", init_from="parent")
     assert not Path("child").exists()
 
 

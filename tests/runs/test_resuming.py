@@ -21,7 +21,7 @@ from lit_drl.envs import journal
 from lit_drl.runs.checkpoints import read_checkpoint
 from lit_drl.runs.folder import holding
 from tests.lives import FRAMES, StopAt, live, stateful, train_until_killed, whole_and_resumed
-from tests.toys import Calendar, SavedCalendar, Walk
+from tests.toys import Calendar, Cue, SavedCalendar, Walk
 from tests.training import Watch, fit, small, weights
 
 dqn = partial(stateful, DQN)
@@ -118,12 +118,14 @@ def test_a_moved_folder_resumes_twice_and_a_finished_run_stays_as_it_is(caplog):
 def test_more_frames_rewind_no_schedule_and_grow_the_replay():
     make_model, watch = partial(small, DQN), Watch(lambda model: seen.append(float(model.actor.epsilon.value)))
     seen = []
-    live(make_model, "run", frames=96, data={"replay_size": 1000})
-    model = live(make_model, "run", frames=960, data={"replay_size": 1000}, ckpt_path="run", also=watch)
+    live(make_model, "run", frames=96, data={"replay_size": 1000, "learning_starts": None})
+    model = live(
+        make_model, "run", frames=960, data={"replay_size": 1000, "learning_starts": None}, ckpt_path="run", also=watch
+    )
     assert seen == pytest.approx([0.05] * 54)
     assert len(model.trainer.train_dataloader.replay) == 960
     with pytest.raises(UsageError, match=r"Raise data\.total_frames"):
-        live(make_model, "run", frames=900, data={"replay_size": 1000}, ckpt_path="run")
+        live(make_model, "run", frames=900, data={"replay_size": 1000, "learning_starts": None}, ckpt_path="run")
 
 
 @pytest.mark.parametrize("asked", [None, "run"])
@@ -134,6 +136,7 @@ def test_more_frames_rewind_no_schedule_and_grow_the_replay():
         ({"make_model": partial(stateful, PPO)}, "model.class_path"),
         ({"data": {"num_envs": 3}}, "data.num_envs"),
         ({"devices": 2}, "trainer.devices"),
+        ({"env": lambda: Cue()}, "The run's env had observations"),
     ],
 )
 def test_other_settings_are_refused_by_name_and_lose_nothing(change, message, asked):
@@ -190,8 +193,8 @@ def test_a_stock_trainer_resumes_exactly_from_its_own_checkpoint(cls, saved):
     if saved == "after fit":
         trainer.save_checkpoint("a.ckpt")
     np.testing.assert_array_equal(trained(ckpt_path="a.ckpt")[1], trained()[1])
-    with pytest.raises(UsageError, match=r"model\.learning_rate"):
-        trained(ckpt_path="a.ckpt", learning_rate=0.5)
+    with pytest.raises(UsageError, match=r"model\.gamma"):
+        trained(ckpt_path="a.ckpt", gamma=0.5)
 
 
 def test_periods_and_the_best_policy_outlast_a_resume():

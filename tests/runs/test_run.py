@@ -132,9 +132,15 @@ def test_a_terminal_gets_a_bar(monkeypatch, capsys):
 @pytest.mark.parametrize(("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
 def test_a_signal_saves_and_stops(number, raised):
     handler = signal.getsignal(number)
-    interrupt = Watch(lambda model: model.frames == 64 and signal.raise_signal(number))
+
+    def signal_everyone(model):
+        if model.frames == 64:
+            for process in (os.getpid(), *(worker.pid for worker in model._data._envs._processes)):
+                os.kill(process, number)
+
+    options = {"callbacks": Watch(signal_everyone), "data": {"num_workers": 1}, "evaluation": Evaluation(0)}
     with pytest.raises(raised) as stop:
-        run(frames=10_000, run_dir="run", callbacks=interrupt)
+        run("CartPole-v1", 10_000, run_dir="run", **options)
     assert getattr(stop.value, "code", 143) == 143
     assert load_policy("run").frames == 96  # the batch after the signal
     assert signal.getsignal(number) == handler
