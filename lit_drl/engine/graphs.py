@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._guards import TracingContext, tracing
+from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -27,7 +29,8 @@ def trace(function: Callable[[], Sequence[Tensor]], tensors: Sequence[Tensor], r
     With `reroute`, large operations take the routes of `kernels`.
     """
     # make_fx knows a tensor by its identity, so it also follows those that `function` closes over.
-    module = make_fx(lambda _: list(function()), FASTER_ROUTES if reroute else None)(list(tensors))
+    with tracing(TracingContext(FakeTensorMode(allow_fallback_kernels=True))):  # or it makes a mode for each node
+        module = make_fx(lambda _: list(function()), FASTER_ROUTES if reroute else None)(list(tensors))
     for node in list(module.graph.nodes):
         if _shape_depends_on_values(node):  # later operations would keep this call's sizes
             raise ValueError(f"the shape of {node.target} depends on the values")

@@ -28,7 +28,7 @@ def test_every_bundled_config_trains(name, cli):
     data = read_config(name)["data"]
     flags = "--data.total_frames 24 --data.rollout_steps 4 --data.num_envs 2 --data.max_episode_steps 5"
     if read_config(name)["model"]["class_path"] in ("DQN", "DDPG", "TD3", "SAC"):
-        flags += " --data.learning_starts 8"
+        flags += " --data.learning_starts 8 --data.batch_size 4"
     if name.startswith("a3c"):
         flags += " --model.workers 1"
     flags += " --model.execution eager --trainer.logger false --evaluation.episodes 1 --evaluation.target_return null"
