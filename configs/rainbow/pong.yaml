@@ -24,7 +24,7 @@ model:
     max_grad_norm: 0
 data:
   env: ALE/Pong-v5
-  total_frames: 600_000
+  total_frames: 300_000
   num_envs: 16
   rollout_steps: 4
   frames_per_update: 8
