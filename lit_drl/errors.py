@@ -21,7 +21,8 @@ class TrainingError(RuntimeError):
 def suggestion(typed: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
     spellings = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(typed.lower(), spellings, n=1)
+    swapped = [name for name in spellings if sorted(name) == sorted(typed.lower())]  # difflib rates these low
+    nearest = swapped or difflib.get_close_matches(typed.lower(), spellings, n=1)
     return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
 
 
