@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -42,6 +42,9 @@ WEIGHT = "weight"  # multiplies a sample's loss; 0 masks it out
 STEPS_AHEAD = "steps_ahead"  # in a sequence, how far on the step lies that `DISCOUNT` applies to
 HEAD_MASK = "head_mask"  # which bootstrapped heads learn from the step
 PRIORITY = "priority"  # a loss module's per-sample error, which it gives if the batch has weights
+PRIOR = "prior"  # a network's probabilities of a game's moves, before any search
+SEARCH_POLICY = "search_policy"  # π, the probabilities that a search gives them
+TURN = "turn"  # 1 if a game's first player is to move, and -1 if its second
 LOSS = "loss"  # a loss module's per-sample loss; its other outputs are logged
 
 CHECKPOINT_KEY = "lit_drl"  # our part of a Lightning checkpoint
@@ -114,6 +117,31 @@ class ReplayPlan(DataPlan):
         return max(self.batch_size // self.sequences.length, 1) if self.sequences else self.batch_size
 
 
+Unvisited: TypeAlias = Literal["draw", "parent"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The settings of a tree search, which `AlphaZero` explains."""
+
+    simulations: int
+    c_puct: float
+    unvisited: Unvisited = "draw"
+    noise_share: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfPlayPlan(ReplayPlan):
+    """Minibatches of positions from the latest games that a search, guided by `behaviour`, played against itself."""
+
+    search: Search
+    noise_concentration: float
+    temperature: float
+    temperature_moves: int
+    gamma: float = 1.0
+    n_step: int = 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class RolloutPlan(DataPlan):
     """Passes over the latest rollout, in minibatches or, without a `batch_size`, whole."""
@@ -177,6 +205,7 @@ Behaviour: TypeAlias = Callable[[Arrays], Arrays]
 class Learner(Protocol):
     """What a datamodule asks of an algorithm."""
 
+    plays_games: ClassVar[bool]
     frames: int
     pretrained: bool  # its policy came from another run, so it need not start at random
     behaviour: Behaviour

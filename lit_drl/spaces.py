@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from gymnasium import Space
@@ -22,6 +22,7 @@ class Leaf:
 
     path: tuple[str | int, ...]
     space: ArraySpace
+    is_board: bool = False  # planes first, however few its cells
 
     @cached_property
     def name(self) -> str:
@@ -45,6 +46,8 @@ class Leaf:
     def image_axes(self) -> tuple[int, int] | None:
         """The axes of height and width if this is an image. Its other axes are channels."""
         shape = self.shape
+        if self.is_board:
+            return 1, 2
         if not isinstance(self.space, Box | MultiBinary) or not 2 <= len(shape) <= 4:
             return None
         if len(shape) == 2:
@@ -71,6 +74,7 @@ class Spaces:
     action: Space
     masked: bool = False
     frame_stack: int = 1  # above 1, the observation's first axis holds the latest frames, oldest first
+    game: str | None = None  # the OpenSpiel string of a board game, whose rules a search needs
 
     def __post_init__(self) -> None:
         if not self.leaves:
@@ -96,6 +100,8 @@ class Spaces:
 
     @cached_property
     def leaves(self) -> list[Leaf]:
+        if self.game:
+            return [Leaf((), cast(Box, self.observation), is_board=True)]
         leaves = _leaves(self.observation, ())
         return [leaf for leaf in leaves if not (self.mask_in_observation and leaf.path[0] == ACTION_MASK)]
 
@@ -181,12 +187,12 @@ class Spaces:
             "action": _describe(self.action),
             "masked": self.masked,
             "frame_stack": self.frame_stack,
-        }
+        } | ({"game": self.game} if self.game else {})
 
     @classmethod
     def rebuild(cls, plain: dict[str, Any]) -> Self:
         spaces = _rebuild(plain["observation"]), _rebuild(plain["action"])
-        return cls(*spaces, plain["masked"], plain["frame_stack"])
+        return cls(*spaces, plain["masked"], plain["frame_stack"], plain.get("game"))
 
 
 def _leaves(space: Space, path: tuple[str | int, ...]) -> Iterator[Leaf]:
