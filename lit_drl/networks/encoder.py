@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from lit_drl.errors import UsageError
 from lit_drl.networks.normalizers import ImageNormalizer, Normalizer
+from lit_drl.networks.resnet import ResNet
 from lit_drl.networks.torsos import CNN, Flatten, Observations
 from lit_drl.ranks import ALONE, Ranks
 from lit_drl.spaces import Leaf, Spaces
@@ -120,7 +121,7 @@ class Encoder(nn.Module):
         spaces = preprocessor.spaces
         example = preprocessor(TensorDict(spaces.blank_inputs(2), [2]))
         parts = list(example.values()) if isinstance(example, dict) else [example]
-        if isinstance(self.torso, CNN):
+        if isinstance(self.torso, CNN | ResNet):
             self.torso.build({i: parts[i].shape[1:] for i, leaf in enumerate(spaces.leaves) if leaf.image_axes})
         self.features = self._measure(example)
         self.frozen = False
