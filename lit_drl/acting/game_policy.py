@@ -1,0 +1,86 @@
+"""The policy of a board game: a network, and a search around it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tensordict import TensorDict
+
+from lit_drl.acting.actors import Actor
+from lit_drl.acting.policy import Policy
+from lit_drl.acting.search import Forest, draw_moves
+from lit_drl.contracts import ACTION, PRIOR, VALUE, Behaviour, Search, Tensors
+from lit_drl.envs.board_games import BoardGame, State
+from lit_drl.errors import UsageError, whole
+from lit_drl.networks.board import BoardNetwork
+
+MOST_NODES = 100_000  # searched at once, which bounds the memory of a large batch
+
+
+class GameActor(Actor):
+    """The network without search, which is what an export holds."""
+
+    def __init__(self, network: BoardNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def greedy(self, inputs: TensorDict) -> Tensors:
+        return {ACTION: self.network(inputs)[0].argmax(-1)}
+
+    def explore(self, inputs: TensorDict) -> Tensors:
+        """What a search asks about its leaves."""
+        logits, value = self.network(inputs)
+        return {PRIOR: logits.softmax(-1), VALUE: value}
+
+
+class GamePolicy(Policy):
+    """What `load_policy` returns for a board game. Each move gets a new search, so it depends on the state alone.
+
+    Attributes:
+        game: Its `rules` are the `pyspiel.Game`.
+        simulations: Per move. With 0, it plays the network's own choice.
+    """
+
+    def __init__(self, game: BoardGame, network: Behaviour, search: Search, frames: int) -> None:
+        super().__init__(game.spaces, network, network, 0, frames)
+        self.game, self.network, self.search, self.simulations = game, network, search, search.simulations
+
+    def act(self, observation: State, action_mask: Any = None, stochastic: bool = False) -> int:
+        """The move in a `pyspiel` state: the most visited, or if `stochastic` one drawn by its visits."""
+        return int(self.act_batch([observation], action_mask, stochastic)[0])
+
+    def act_batch(
+        self, observations: Sequence[State], action_masks: Any = None, stochastic: bool = False
+    ) -> np.ndarray:
+        """The moves in several states, which are searched together."""
+        if action_masks is not None:
+            raise UsageError("A game's state knows its legal moves. Pass no action mask.")
+        for state in observations:
+            self._check(state)
+        settings = replace(self.search, simulations=whole("simulations", self.simulations, 0))
+        moves, most = np.zeros(len(observations), np.int64), max(MOST_NODES // (settings.simulations + 1), 1)
+        for first in range(0, len(moves), most):
+            forest = Forest(self.game, observations[first : first + most], settings, self.network)
+            forest.search()
+            moves[first : first + most] = draw_moves(forest.policy(), np.random) if stochastic else forest.best_moves()
+        return moves
+
+    def on(self, game: BoardGame) -> "GamePolicy":
+        """The same player under other parameters of its game, such as another komi."""
+        if game.kind != self.game.kind or not self.spaces.fits(game.spaces):
+            raise UsageError(f"The policy plays {self.game.name}, and cannot play {game.name}. Choose its own game.")
+        return GamePolicy(game, self.network, replace(self.search, simulations=self.simulations), self.frames)
+
+    def _check(self, state: State) -> None:
+        if not hasattr(state, "get_game"):
+            raise UsageError(f"This policy takes a pyspiel state, such as policy.game.start(), not {type(state)}.")
+        rules, own = state.get_game(), self.game.rules
+        if any(trait(rules) != trait(own) for trait in (_kind, lambda each: each.observation_tensor_shape())):
+            raise UsageError(f"The policy plays {self.game.name}, but this state is of {rules}. Use its own game.")
+        if state.is_terminal():
+            raise UsageError("This game is over, so there is no move to choose. Check state.is_terminal() first.")
+
+
+def _kind(rules: Any) -> str:
+    return rules.get_type().short_name

@@ -1,0 +1,85 @@
+"""Matches between two players of a board game, and the players that need no training."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lit_drl.acting.episodes import Scores
+from lit_drl.envs.board_games import BoardGame, State
+
+Player: TypeAlias = Callable[[Sequence[State]], Any]  # gives a move for each state
+SHORT_GAME = 12  # moves
+
+
+@dataclass(frozen=True)
+class MatchScores(Scores):
+    """Each return is a game's outcome, from -1 to 1. The policy is the first player in games 0, 2, 4 and so on."""
+
+    @property
+    def wins(self) -> int:
+        return sum(outcome > 0 for outcome in self.returns)
+
+    @property
+    def draws(self) -> int:
+        return self.returns.count(0)
+
+    @property
+    def losses(self) -> int:
+        return sum(outcome < 0 for outcome in self.returns)
+
+    @property
+    def score(self) -> float:
+        """The share of the points, with half a point for a draw."""
+        return (self.wins + self.draws / 2) / len(self.returns)
+
+    @property
+    def elo(self) -> float:
+        """The rating above the opponent's. One more draw is counted, which keeps that of a clean sweep finite."""
+        return 400 * math.log10((2 * self.wins + self.draws + 1) / (2 * self.losses + self.draws + 1))
+
+
+def play_match(
+    game: BoardGame, player: Player, opponent: Player, games: Sequence[int], seed: int, opening_moves: int | None = None
+) -> list[float]:
+    """The outcomes for `player`. Games 2k and 2k + 1 share a random opening, which it plays from both sides."""
+    if opening_moves is None:  # in a short game, two random moves often decide it
+        opening_moves = 1 if game.rules.max_game_length() <= SHORT_GAME else 2
+    states = [_opening(game, opening_moves, np.random.default_rng([seed, number // 2])) for number in games]
+    while not all(state.is_terminal() for state in states):
+        for side, choose in enumerate((player, opponent)):
+            waiting = [s for s, number in zip(states, games, strict=True) if s.current_player() == (number + side) % 2]
+            for state, move in zip(waiting, choose(waiting) if waiting else (), strict=True):
+                state.apply_action(move)
+    return [game.outcome(state) * (-1) ** number + 0.0 for state, number in zip(states, games, strict=True)]
+
+
+def random_player(seed: int) -> Player:
+    return lambda states: [_generator(seed, state).choice(state.legal_actions()) for state in states]
+
+
+def rollout_player(game: BoardGame, simulations: int, seed: int) -> Player:
+    """OpenSpiel's own MCTS, as its example sets it: UCT with c = 2, one random rollout per leaf, and the solver."""
+    import pyspiel
+
+    def choose(state: State) -> int:
+        seeds = _generator(seed, state).integers(2**31, size=2).tolist()
+        rollouts = pyspiel.RandomRolloutEvaluator(1, seeds[0])
+        return pyspiel.MCTSBot(game.rules, rollouts, 2.0, simulations, 1000, True, seeds[1], False).step(state)
+
+    return lambda states: list(map(choose, states))
+
+
+def _generator(seed: int, state: State) -> np.random.Generator:
+    """By position, so that a game does not depend on which others are played beside it."""
+    return np.random.default_rng([seed, len(state.history()), *state.history()])
+
+
+def _opening(game: BoardGame, moves: int, rng: np.random.Generator) -> State:
+    state = game.start()
+    for _ in range(moves):
+        children = (state.child(move) for move in rng.permutation(state.legal_actions()))
+        state = next((child for child in children if not child.is_terminal()), state)
+    return state
