@@ -40,6 +40,10 @@ def make_replay(
         storage = HindsightStorage(spaces, plan, goals, generator, device=device)
     else:
         storage = (SequenceStorage if plan.sequences else TransitionStorage)(spaces, plan, device=device)
+    return replay_over(storage, plan, generator)
+
+
+def replay_over(storage: TransitionStorage, plan: ReplayPlan, generator: torch.Generator) -> ReplayBuffer:
     size = plan.samples_per_minibatch
     return ReplayBuffer(
         storage=storage,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from tensordict import TensorDict
+from torchrl.data import ReplayBuffer
 
 from lit_drl.acting.uniform import UniformActions
 from lit_drl.contracts import WEIGHT, Experience, Learner, ReplayPlan
@@ -37,7 +38,7 @@ class ReplayFeed(Feed):
     ) -> None:
         super().__init__(collector, plan, learner, total_frames, seed)
         self._generator = torch.Generator().manual_seed(seed)
-        self.replay = make_replay(collector.spaces, plan, self._generator, device, goals)
+        self.replay = self._make_replay(device, goals)
         self.files: ReplayFiles | None = None  # without them, the replay is saved inside the checkpoint
         self.learning_starts = self.frames + plan.learning_starts
         self._learned, self._uniform = collector.behaviour, UniformActions(collector.spaces, self.rng)
@@ -80,15 +81,25 @@ class ReplayFeed(Feed):
             self.files = files
         self.learning_starts, self._starts_at_random = state["learning_starts"], state["starts_at_random"]
 
+    def _make_replay(self, device: torch.device | None, goals: Goals | None) -> ReplayBuffer:
+        return make_replay(self.collector.spaces, self.plan, self._generator, device, goals)
+
     def _next(self) -> Experience:
         at_random = self._starts_at_random and self.frames < self.learning_starts
         self.collector.behaviour = self._uniform if at_random else self._learned
         rollout = self._collect_up_to_the_end()
-        self.replay.extend(rollout)
-        updates = self._updates_by(self.frames + rollout.numel() * self.ranks.count) - self._updates_by(self.frames)
+        updates = self._store(rollout)
         experience = self._experience(rollout, lambda _: (updates, self._sample(updates)))
         experience.prioritize = self._prioritize if self.plan.priorities else None
         return experience
+
+    def _store(self, rollout: TensorDict) -> int:
+        """Returns the number of updates that are now due."""
+        self.replay.extend(rollout)
+        return self._updates_for(rollout)
+
+    def _updates_for(self, rollout: TensorDict) -> int:
+        return self._updates_by(self.frames + rollout.numel() * self.ranks.count) - self._updates_by(self.frames)
 
     def _updates_by(self, frames: int) -> int:
         return int(max(frames - self.learning_starts, 0) / (self.plan.frames_per_update * self.ranks.count))
