@@ -14,13 +14,15 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 
-from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, RolloutPlan, StreamPlan
+from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, RolloutPlan, SelfPlayPlan, StreamPlan
 from lit_drl.data.collector import Collector
 from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, RolloutFeed, StreamFeed
 from lit_drl.data.hindsight import Goals
 from lit_drl.data.replay import check_replay_fits
 from lit_drl.data.replay_feed import ReplayFeed
 from lit_drl.data.replay_files import ReplayFiles
+from lit_drl.data.self_play import SelfPlay
+from lit_drl.data.self_play_feed import SelfPlayFeed
 from lit_drl.envs.atari import Atari
 from lit_drl.envs.batch import EnvBatch
 from lit_drl.envs.recipe import EnvRecipe
@@ -35,6 +37,7 @@ FEEDS: dict[type, type[Feed]] = {RolloutPlan: RolloutFeed, EpisodePlan: EpisodeF
 FREE_ON_RESUME = [
     f"data.{name}" for name in ("total_frames", "info_keys", "num_workers", "save_replay", "replay_on_device")
 ]
+NOT_FOR_GAMES = ("clip_rewards", "info_keys", "num_workers", "replay_on_device")
 
 
 class RLDataModule(LightningDataModule):
@@ -43,6 +46,7 @@ class RLDataModule(LightningDataModule):
     Args:
         env: A Gymnasium id, `my_module:MyEnv-v0` for one that your module registers, or the import path
             of a class or function that makes an env. In Python, also that class or function itself.
+            For AlphaZero, an OpenSpiel game string.
         total_frames: How long to train, in agent steps over all envs and ranks.
         num_envs: Envs that each rank steps together.
         rollout_steps: Steps per env in each collection.
@@ -114,8 +118,10 @@ class RLDataModule(LightningDataModule):
         self._feed: Feed | None = None
         self._resumed: dict[str, Any] | None = None
 
-    def read_spaces(self) -> Spaces:
-        if not hasattr(self, "spaces"):
+    def read_spaces(self, plays_games: bool = False) -> Spaces:
+        if plays_games:
+            self.spaces = self.recipe.make_game().spaces
+        elif not hasattr(self, "spaces"):
             with closing(self.recipe.make_batch(1)) as probe:
                 self.spaces = probe.spaces
         return self.spaces
@@ -124,18 +130,20 @@ class RLDataModule(LightningDataModule):
         """Builds `algorithm` for the env and settles the plan. Refuses what cannot work, before training."""
         if trainer:
             self._rank_count, self._device = trainer.world_size, trainer.strategy.root_device
-        self.read_spaces()
+        self.read_spaces(algorithm.plays_games)
         self._require_frames_left(algorithm)
         algorithm.build(self.spaces)
         plan = algorithm.data_plan(self.total_frames)
         unused = [name for name in self._chosen if not hasattr(plan, name)]
         unused += ["batch_size"] * (isinstance(plan, EpisodePlan | StreamPlan) and "batch_size" in self._chosen)
         unused += ["replay_on_device"] * (self.replay_on_device and not isinstance(plan, ReplayPlan))
+        if algorithm.plays_games:
+            unused += [name for name in NOT_FOR_GAMES if getattr(self, name)]
         if unused:
             raise UsageError(f"{type(algorithm).__name__} does not use data.{unused[0]}. Leave it unset.")
         self.plan = dataclasses.replace(plan, **self._chosen)
         if self.clip_rewards is None:
-            self.clip_rewards = self.recipe.is_atari
+            self.clip_rewards = not algorithm.plays_games and self.recipe.is_atari
         if isinstance(self.plan, ReplayPlan):
             copies, device = trainer.num_devices if trainer else 1, self._device if self.replay_on_device else None
             if self.plan.hindsight:
@@ -185,7 +193,11 @@ class RLDataModule(LightningDataModule):
         self._close_envs()
         self._feed = None  # frees the last replay before the next is made
         plan, seed = self.plan, _rank_seed(algorithm, self._device)
-        self._envs = self.recipe.make_batch(plan.num_envs, torch.get_num_threads(), self.num_workers, self.info_keys)
+        if isinstance(plan, SelfPlayPlan):
+            self._envs = SelfPlay(self.recipe.make_game(), plan, algorithm.behaviour)
+        else:
+            threads = torch.get_num_threads()
+            self._envs = self.recipe.make_batch(plan.num_envs, threads, self.num_workers, self.info_keys)
         collector = Collector(
             self._envs,
             algorithm.behaviour,
@@ -200,7 +212,8 @@ class RLDataModule(LightningDataModule):
             self._goal_env = self.recipe.make() if plan.hindsight else None
             goals = Goals(self._goal_env, self.spaces, bool(self.clip_rewards)) if self._goal_env else None
             plan = self._replay_plan(plan)
-            self._feed = ReplayFeed(collector, plan, algorithm, self.total_frames, seed, device, goals)
+            kind = SelfPlayFeed if isinstance(plan, SelfPlayPlan) else ReplayFeed
+            self._feed = kind(collector, plan, algorithm, self.total_frames, seed, device, goals)
             if self.checkpoint_folder:
                 self._feed.files = ReplayFiles(self.checkpoint_folder, algorithm.ranks.rank)
         else:
