@@ -116,6 +116,9 @@ class Algorithm(Resumable):
         """The policy, in fp32. It shares this algorithm's weights, on the device that they are on now."""
         if not hasattr(self, "actor"):
             raise UsageError("This model has not been trained in this process. Use load_policy on its checkpoint.")
+        return self.make_policy()
+
+    def make_policy(self) -> Policy:
         capture = self.engine.mode.enabled if hasattr(self, "engine") else self.execution != "eager"
         engine = Engine(self.actor.eval(), self.device, CaptureMode(capture))
         greedy, sample = engine.behaviour(self.actor.greedy), engine.behaviour(self.actor.sample)

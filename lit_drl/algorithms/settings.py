@@ -46,6 +46,7 @@ class Settings(LightningModule, ABC):
     """
 
     action_spaces: ClassVar[tuple[type, ...]]
+    plays_games: ClassVar[bool] = False  # it learns OpenSpiel's board games, and no Gymnasium env
     spaces: Spaces
     preprocessor: Preprocessor
     actor: Actor
@@ -162,7 +163,8 @@ class Settings(LightningModule, ABC):
 
     def check_action_space(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
-            able = [cls.__name__ for cls in library_algorithms() if isinstance(spaces.action, cls.action_spaces)]
+            others = [cls for cls in library_algorithms() if not cls.plays_games]
+            able = [cls.__name__ for cls in others if isinstance(spaces.action, cls.action_spaces)]
             raise UsageError(
                 f"{type(self).__name__} cannot handle the action space {spaces.action}. Use {', '.join(able)}."
             )
