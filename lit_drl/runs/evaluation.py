@@ -11,14 +11,17 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 
 from lit_drl.acting.episodes import Scores, play
+from lit_drl.acting.game_policy import GamePolicy
+from lit_drl.acting.matches import MatchScores
 from lit_drl.acting.policy import Policy
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.data.module import RLDataModule
 from lit_drl.envs.batch import EnvBatch
 from lit_drl.envs.recipe import EnvRecipe
-from lit_drl.errors import in_range, whole
+from lit_drl.errors import UsageError, in_range, whole
 from lit_drl.randomness import CPU, forked_randomness, seed_generators
 from lit_drl.runs.checkpoints import BEST, read_checkpoint
+from lit_drl.runs.contests import OPPONENTS, is_built_in, seeded_match
 from lit_drl.runs.interrupts import StopOnSignal
 
 MOST_ENVS = 16
@@ -35,6 +38,7 @@ class Evaluation:
         stochastic: Sample actions, in place of taking the best.
         seed: Episode i is seeded with `seed + i`. It differs from the `evaluate` command's default, so that
             command does not score a policy on the episodes that picked it.
+        opponent: In a board game: random, or mcts-N for rollout MCTS with N simulations. Default: mcts-200.
     """
 
     episodes: int = 10
@@ -42,6 +46,7 @@ class Evaluation:
     target_return: float | None = None
     stochastic: bool = False
     seed: int = 100_000
+    opponent: str | None = None
 
     def __post_init__(self) -> None:
         self.episodes = whole("evaluation.episodes", self.episodes, 0 if self.target_return is None else 1)
@@ -50,6 +55,8 @@ class Evaluation:
             self.every = whole("evaluation.every", self.every)
         if self.target_return is not None:
             in_range("evaluation.target_return", self.target_return, -math.inf)
+        if self.opponent is not None and not is_built_in(self.opponent):
+            raise UsageError(f"evaluation.opponent cannot be {self.opponent!r}. Give {OPPONENTS}.")
 
     def is_reached_by(self, returns: Sequence[float]) -> bool:
         return self.target_return is not None and float(np.mean(returns)) >= self.target_return
@@ -122,6 +129,8 @@ class Evaluate(Callback):
         scores = self.latest = Scores(algorithm.frames, [total for share in shares for total in share])
         self._evaluated_at = algorithm.frames
         algorithm.log_by_frame({"eval/return": scores.mean_return, "eval/return_std": scores.std_return})
+        if algorithm.plays_games:
+            algorithm.log_by_frame({"eval/elo": MatchScores(scores.frames, scores.returns).elo})
         if self.best is None or scores.mean_return >= self.best.mean_return:
             self.best = scores
             trainer.save_checkpoint(self.best_path)
@@ -133,8 +142,10 @@ class Evaluate(Callback):
         share = np.array_split(np.arange(settings.episodes), ranks.count)[ranks.rank].tolist()
         if not share:
             return []
+        if isinstance(policy := algorithm.policy(), GamePolicy):
+            return seeded_match(policy, settings.opponent, share, settings.seed, settings.stochastic).returns
         if self._envs is None:
             with forked_randomness(device):
                 self._envs = evaluation_envs(recipe, len(share), num_workers=self.data.num_workers)
-        seed, policy = settings.seed + share[0], algorithm.policy()
+        seed = settings.seed + share[0]
         return seeded_play(policy, self._envs, recipe, len(share), seed, settings.stochastic, device=device).returns

@@ -72,6 +72,8 @@ class Run:
             strategy = copy.deepcopy(trainer_settings.get("strategy", "auto"))  # an object serves one Trainer
             self._probe = make_trainer(self.trainer_settings | {"strategy": strategy})
         model.check_trainer(self._probe)
+        if options.evaluation.opponent and not model.plays_games:
+            raise UsageError("evaluation.opponent is for board games. Leave it unset.")
         with using_threads(1), quiet_libraries(self._probe.global_rank):
             self._parent = self._build()
         seed = os.environ.get("PL_GLOBAL_SEED")
@@ -112,7 +114,7 @@ class Run:
         if options.init_from:
             source = str(own or options.init_from)  # once the run has saved, its parent may move or go
             parent = Parent(source, read_checkpoint(source), self.model, options.trust)
-            parent.lend_architecture(self.model, self.data.read_spaces())
+            parent.lend_architecture(self.model, self.data.read_spaces(self.model.plays_games))
         self.data.connect(self.model, self._probe)
         users_torso = self.model.frozen == "torso" and not is_ours(type(self.model.torso).__module__)
         if self.model.frozen and not (parent or own or options.ckpt_path or users_torso):

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from lit_drl.acting.episodes import Scores
+from lit_drl.acting.game_policy import GamePolicy
 from lit_drl.acting.policy import Policy
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.contracts import CHECKPOINT_KEY
@@ -15,7 +16,9 @@ from lit_drl.envs.recipe import EnvRecipe, EnvSource
 from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import LIVE, rebuild
 from lit_drl.runs.checkpoints import expecting_damage, read_checkpoint
+from lit_drl.runs.contests import OPPONENTS, is_built_in, seeded_match
 from lit_drl.runs.evaluation import evaluation_envs, seeded_play
+from lit_drl.runs.store import is_uri
 from lit_drl.runs.video import record_video
 from lit_drl.spaces import Spaces
 
@@ -39,10 +42,13 @@ def evaluate(
     seed: int = 0,
     stochastic: bool = False,
     video: str | Path | None = None,
+    opponent: str | Path | None = None,
+    simulations: int | None = None,
+    opening_moves: int | None = None,
     trust: bool = False,
     torso: nn.Module | None = None,
 ) -> Scores:
-    """Plays episodes with a stored policy.
+    """Plays episodes with a stored policy. Those of a board game are a match, with wins, draws, losses and Elo.
 
     Args:
         source: As in `load_policy`.
@@ -51,6 +57,10 @@ def evaluate(
         seed: Episode i is seeded with `seed + i`.
         stochastic: Sample actions, in place of taking the best.
         video: An .mp4 or .gif file to record an episode to.
+        opponent: In a board game: random, mcts-N for rollout MCTS with N simulations, or another source.
+            Default: mcts-200.
+        simulations: Per move of a board game, also for an opponent that is a source. Default: each one's own.
+        opening_moves: Random moves that start each pair of games. Default: 2, or 1 in a very short game.
         trust: As in `load_policy`; also covers the env and its wrappers.
         torso: As in `load_policy`.
     """
@@ -59,7 +69,37 @@ def evaluate(
     with expecting_damage(source):
         recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
         policy = load_algorithm(checkpoint, trust, torso).policy()
-    return score(policy, recipe, episodes, seed, stochastic, video)
+    of_games = {"opponent": opponent, "simulations": simulations, "opening_moves": opening_moves}
+    if not isinstance(policy, GamePolicy):
+        if given := [name for name, value in of_games.items() if value is not None]:
+            raise UsageError(f"{given[0]} is for board games, and this policy plays {recipe.name}. Leave it out.")
+        return score(policy, recipe, episodes, seed, stochastic, video)
+    if video:
+        raise UsageError("A board game has no pictures to record. Leave video out, and use `lit-drl play` to see one.")
+    opening_moves = opening_moves and whole("opening_moves", opening_moves, 0)
+    policy = _searching(policy, simulations).on(recipe.make_game())
+    rival = _opponent(opponent, trust, simulations)
+    return seeded_match(policy, rival, range(episodes), seed, stochastic, opening_moves)
+
+
+def load_player(source: str | Path, trust: bool, simulations: int | None) -> GamePolicy:
+    if not isinstance(policy := load_policy(source, trust=trust), GamePolicy):
+        raise UsageError(f"'{source}' plays no board game. Give a run of AlphaZero, or use `lit-drl evaluate`.")
+    return _searching(policy, simulations)
+
+
+def _searching(policy: GamePolicy, simulations: int | None) -> GamePolicy:
+    if simulations is not None:
+        policy.simulations = whole("simulations", simulations, 0)
+    return policy
+
+
+def _opponent(name: str | Path | None, trust: bool, simulations: int | None) -> str | GamePolicy | None:
+    if name is None or is_built_in(name):
+        return name and str(name)
+    if not is_uri(name) and not Path(name).expanduser().exists():
+        raise UsageError(f"There is no opponent '{name}'. Give a run folder, a checkpoint, {OPPONENTS}.")
+    return load_player(name, trust, simulations)
 
 
 def score(
@@ -70,6 +110,8 @@ def score(
     stochastic: bool = False,
     video: str | Path | None = None,
 ) -> Scores:
+    if isinstance(policy, GamePolicy):
+        return seeded_match(policy.on(recipe.make_game()), None, range(episodes), seed, stochastic)
     with closing(evaluation_envs(recipe, episodes)) as envs:
         if not policy.spaces.fits(envs.spaces):
             raise UsageError(

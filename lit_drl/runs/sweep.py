@@ -120,7 +120,8 @@ class Sweep:
         run = job.folder.relative_to(self._folder.path).as_posix()
         last_line = job.log.read_text(errors="replace").strip().rpartition("\n")[2]
         if status == 0:
-            settings = {name: self.config["evaluation"][name] for name in ("episodes", "seed", "stochastic")}
+            names = ("episodes", "seed", "stochastic", "opponent")
+            settings = {name: self.config["evaluation"].get(name) for name in names}
             with using_threads(1):  # the other jobs have the cores
                 score = evaluate(job.folder, **settings, trust=True).mean_return
             self._folder.add_score(run, score)
