@@ -10,10 +10,14 @@ from pathlib import Path
 import lit_drl
 from lit_drl.cli.compare import add_compare
 from lit_drl.cli.configs import bundled_names, summary
-from lit_drl.cli.options import Parser, add_episodes, add_source, call
+from lit_drl.cli.options import Parser, add_episodes, add_source, call, number
+from lit_drl.cli.play import add_play, add_simulations
 from lit_drl.cli.shipping import add_export, add_register
 from lit_drl.cli.sweep import sweep
 from lit_drl.errors import TrainingError, UsageError, suggestion
+
+SCORES = ("frames", "returns", "mean_return", "std_return")
+MATCH = ("wins", "draws", "losses", "score", "elo")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,6 +46,7 @@ def _run(arguments: list[str]) -> None:
     commands.add_parser("resume", help="go on with a run that was stopped")
     commands.add_parser("sweep", help="train several seeds, or search for settings")
     _add_evaluate(commands.add_parser("evaluate", help="play episodes with a trained policy"))
+    add_play(commands.add_parser("play", help="play a board game against a trained policy"))
     add_export(commands.add_parser("export", help="write a trained policy as an ONNX file"))
     add_register(commands.add_parser("register", help="add a trained policy to MLflow's model registry"))
     add_compare(commands.add_parser("compare", help="tabulate and plot tracked runs, over their seeds"))
@@ -76,14 +81,23 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add_episodes(parser)
     add("--stochastic", action="store_true", help="sample actions, in place of taking the best")
     add("--video", metavar="FILE", help="record an episode to an .mp4 or .gif file")
-    add("--json", action="store_true", help="print JSON: frames, returns, mean_return, std_return")
+    add("--opponent", metavar="NAME", help="in a board game: random, mcts-N or another SOURCE (default: mcts-200)")
+    add_simulations(parser)
+    add("--opening-moves", type=number, metavar="N", help="random moves that start each pair of board games")
+    add("--json", action="store_true", help=f"print JSON: {', '.join(SCORES)}; for a match also {', '.join(MATCH)}")
     parser.set_defaults(command=_evaluate)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
     scores = call(lit_drl.evaluate, options)
+    is_match = hasattr(scores, "elo")
     if options.json:
-        print(json.dumps({name: getattr(scores, name) for name in ("frames", "returns", "mean_return", "std_return")}))
+        print(json.dumps({name: getattr(scores, name) for name in SCORES + MATCH * is_match}))
+    elif is_match:
+        print(
+            f"{scores.wins} wins, {scores.draws} draws and {scores.losses} losses: a score of {scores.score:.1%}, "
+            f"or {scores.elo:+.0f} Elo, after {scores.frames:,} frames of training"
+        )
     else:
         print(
             f"Mean return {scores.mean_return:.5g} ± {scores.std_return:.3g} over {len(scores.returns)} episodes, "
