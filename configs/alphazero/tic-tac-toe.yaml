@@ -7,7 +7,6 @@ model:
       init_args: {blocks: 1, channels: 32}
     simulations: 32
     play_simulations: 100
-    promotion_score: 0.49 # good players draw every game, so a draw must promote
 data:
   env: tic_tac_toe
   total_frames: 40_000

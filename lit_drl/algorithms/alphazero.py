@@ -64,7 +64,8 @@ class AlphaZero(Algorithm):
         weight_penalty: c, the weight of ‖θ‖² in the loss.
         promotion_games: Games per match against the best network. With 0, the latest network always plays.
         promotion_period: Frames between matches. Default: a twentieth of the run. There is also one at its end.
-        promotion_score: The share of a match's points that the challenger must exceed.
+        promotion_score: The challenger must win more than this share of the games that are not drawn.
+            If all are, it is promoted too, or a game that good players draw would stop improving.
     """
 
     action_spaces = (Discrete,)
@@ -180,7 +181,8 @@ class AlphaZero(Algorithm):
         share = range(self.ranks.rank, self.promotion_games, self.ranks.count)
         shares = self.ranks.gather(play_match(self.game, challenger, best, share, self.frames))
         match = MatchScores(self.frames, [outcome for each in shares for outcome in each])
-        if promoted := match.score > self.promotion_score:
+        decided = match.wins + match.losses
+        if promoted := not decided or match.wins / decided > self.promotion_score:
             self.actor.network.load_state_dict(self.loss.network.state_dict())
             self.elo.add_(match.elo)
         self.log_by_frame({"promotion/score": match.score, "promotion/won": float(promoted), "elo": float(self.elo)})

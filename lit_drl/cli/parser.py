@@ -11,6 +11,7 @@ from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.cli.configs import read_config
 from lit_drl.config_text import SCIENTIFIC, dump_yaml, parse_yaml
 from lit_drl.errors import UsageError, suggestion
+from lit_drl.networks.resnet import ResNet
 from lit_drl.networks.torsos import CNN
 from lit_drl.recipes import settings_names
 
@@ -66,7 +67,7 @@ class FitParser(LightningArgumentParser):
         return f"{' '.join(message.split())}. See `{PROGRAM} --help`."
 
     def _nearest(self, name: str) -> str:
-        parts = {"model": library_algorithms(), "model.torso": [CNN]}
+        parts = {"model": library_algorithms(), "model.torso": [CNN, ResNet]}
         known = [f"{key}.{each}" for key, classes in parts.items() for cls in classes for each in settings_names(cls)]
         known += [action.dest for action in self._actions]
         if not any(path.startswith(name.partition(".")[0]) for path in known):
