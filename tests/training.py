@@ -17,7 +17,9 @@ from lit_drl.algorithms.on_policy import OnPolicy
 from lit_drl.recipes import settings_names
 from tests.toys import LOPSIDED_ACTIONS, OFFSET_ACTIONS, table_walk
 
-ALGORITHMS = library_algorithms()
+# The shared suites run on Gymnasium toys. Those that play board games get the same checks in test_alphazero.py.
+GAME_PLAYERS = [cls for cls in library_algorithms() if cls.plays_games]
+ALGORITHMS = [cls for cls in library_algorithms() if not cls.plays_games]
 ON_POLICY = [cls for cls in ALGORITHMS if issubclass(cls, OnPolicy)]
 DISCRETE = [cls for cls in ALGORITHMS if Discrete in cls.action_spaces]
 CONTINUOUS = [cls for cls in ALGORITHMS if Box in cls.action_spaces]

@@ -11,7 +11,7 @@ from lit_drl.cli.configs import bundled_names, read_config
 from lit_drl.config_text import parse_yaml
 from lit_drl.recipes import settings_names
 from lit_drl.runs.checkpoints import read_checkpoint
-from tests.training import ALGORITHMS
+from tests.training import ALGORITHMS, GAME_PLAYERS
 
 QUICK = "--trainer.logger false --data.total_frames 100 --evaluation.episodes 1"
 CARTPOLE = "fit --config dqn/cartpole"
@@ -29,6 +29,11 @@ def test_every_bundled_config_trains(name, cli):
     flags = "--data.total_frames 24 --data.rollout_steps 4 --data.num_envs 2 --data.max_episode_steps 5"
     if read_config(name)["model"]["class_path"] in ("DQN", "DDPG", "TD3", "SAC"):
         flags += " --data.learning_starts 8 --data.batch_size 4"
+    if read_config(name)["model"]["class_path"] in [cls.__name__ for cls in GAME_PLAYERS]:
+        flags = "--data.total_frames 48 --data.num_envs 1 --data.learning_starts 0 --data.frames_per_update 48"
+        flags += " --data.batch_size 2 --model.torso.channels 2 --model.simulations 1 --model.play_simulations 0"
+        flags += " --model.promotion_games 0 --evaluation.opponent random"
+        flags += " --data.env_kwargs.max_game_length 4" * data["env"].startswith("go")
     if name.startswith("a3c"):
         flags += " --model.workers 1"
     flags += " --model.execution eager --trainer.logger false --evaluation.episodes 1 --evaluation.target_return null"
@@ -38,7 +43,7 @@ def test_every_bundled_config_trains(name, cli):
     assert stored["counters"]["updates"] > 0
 
 
-@pytest.mark.parametrize("cls", ALGORITHMS)
+@pytest.mark.parametrize("cls", ALGORITHMS + GAME_PLAYERS)
 def test_every_setting_of_a_model_is_explained(cls, cli):
     status, out, _ = cli(f"fit --model.help {cls.__name__}")
     entries = {entry.split()[0].rstrip(","): " ".join(entry.split()[2:]) for entry in out.split("\n  --model.")[1:]}
