@@ -11,8 +11,9 @@ import lightning as L
 import torch
 import torch.distributed as dist
 
-from lit_drl import DQN, PPO, Evaluation, Reinforce, train
+from lit_drl import DQN, PPO, AlphaZero, Evaluation, Reinforce, train
 from lit_drl.contracts import StreamPlan
+from tests.games import TIC_TAC_TOE, tiny
 from tests.lives import SYNCHRONOUS, live, stateful, whole_and_resumed
 from tests.toys import Torso, Walk
 from tests.training import Forward, Metrics, Watch, actions_for, env_for, fit, has_replay, small, small_data, weights
@@ -99,7 +100,18 @@ def fine_tuned(cls):
     return weights(live(partial(small, cls, torso=Torso("dropout")), "tuned", init_from="resumed/DQN/0", **TWO))
 
 
+def self_play(cls):
+    """With promotion matches and evaluations, whose games the ranks share out."""
+    watch, metrics = Watch(), Metrics()
+    whole = live(tiny, "games/whole", also=watch, **TIC_TAC_TOE | TWO)
+    evaluation = Evaluation(3, every=100, opponent="random")
+    resumed = live(tiny, "games/resumed", (4, 70), also=Forward(metrics), evaluation=evaluation, **TIC_TAC_TOE | TWO)
+    moves = torch.cat([batch.rollout["action"] for batch in watch.batches])
+    return {"whole": weights(whole), "resumed": weights(resumed), "moves": moves, "metrics": metrics.history}
+
+
 SCENARIOS = [
+    (self_play, AlphaZero),
     *((scenario, cls) for scenario in (joined, resumed) for cls in SYNCHRONOUS),
     *((uneven, cls) for cls in (DQN, PPO, Reinforce)),
     (fine_tuned, PPO),

@@ -12,7 +12,7 @@ import pytest
 import torch
 from lightning.pytorch.plugins import MixedPrecision
 
-from lit_drl import DQN, PPO, TRPO, Reinforce, UsageError, load_policy
+from lit_drl import DQN, PPO, TRPO, AlphaZero, Reinforce, UsageError, load_policy
 from tests import two_ranks
 from tests.lives import SYNCHRONOUS, live, stateful, whole_and_resumed
 from tests.toys import Torso, Walk
@@ -97,6 +97,16 @@ def test_ranks_with_short_and_long_episodes_finish_together_and_one_logs(cls, ra
     assert [frames // 700 for frames, _ in first["metrics"]["eval/return"]] == [1, 2]
     assert max(length for _, length in first["metrics"]["episode/length"]) > 3
     assert second["metrics"] == {}
+
+
+@on_two_ranks
+def test_two_ranks_play_their_own_games_agree_on_promotions_and_resume_exactly(ranks):
+    first, second = ranks("self_play", AlphaZero)
+    for each in first["resumed"], second["whole"], second["resumed"]:
+        np.testing.assert_array_equal(each, first["whole"])
+    assert not torch.equal(first["moves"], second["moves"])
+    assert any(won for _, won in first["metrics"]["promotion/won"])
+    assert len(first["metrics"]["eval/elo"]) == 2
 
 
 @on_two_ranks

@@ -1,0 +1,216 @@
+"""AlphaZero's own rules, and on a game the checks that the shared suites make on Gymnasium toys."""
+
+import math
+from functools import partial
+
+import lightning as L
+import numpy as np
+import pytest
+import torch
+from lightning.pytorch.plugins import MixedPrecision
+from tensordict import TensorDict
+
+from lit_drl import DQN, AlphaZero, Evaluation, Linear, ResNet, RLDataModule, TrainingError, UsageError, load_policy
+from lit_drl.acting.matches import MatchScores, play_match, random_player
+from lit_drl.algorithms.alphazero import AlphaZeroLoss
+from lit_drl.networks.layers import Head
+from lit_drl.networks.torsos import Flatten
+from tests.games import TIC_TAC_TOE, tiny
+from tests.lives import live, whole_and_resumed
+from tests.training import GAME_PLAYERS, Forward, Metrics, Watch, fit, weights
+
+
+def test_these_checks_cover_every_algorithm_that_the_shared_suites_leave_out():
+    assert [AlphaZero] == GAME_PLAYERS
+
+
+def test_the_loss_is_the_papers():
+    class Fixed(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
+
+        def forward(self, batch):
+            return torch.tensor([[0, math.log(3), -1e9]]), torch.tensor([0.5])
+
+    batch = TensorDict({"search_policy": [[0.5, 0.5, 0]], "value_target": [-1.0]}, [1])
+    expected = 1.5**2 - (math.log(1 / 4) + math.log(3 / 4)) / 2 + 0.01 * 25
+    assert AlphaZeroLoss(Fixed(), 0.01)(batch)["loss"].item() == pytest.approx(expected)
+
+
+def test_the_papers_network_has_its_size():
+    with torch.device("meta"):
+        torso = ResNet(19, 256)
+        torso.build({0: torch.Size([17, 19, 19])})
+    convolutions = sum(layer.weight.numel() for layer in torso.modules() if isinstance(layer, torch.nn.Conv2d))
+    assert convolutions == 9 * 256 * (17 + 38 * 256) + 256 * (2 + 1)
+    assert torso.policy_features == 2 * 361
+
+
+@pytest.mark.parametrize(("name", "variants"), [("dots_and_boxes", 1), ("tic_tac_toe", 8)])
+def test_samples_are_positions_of_finished_games_with_the_movers_outcome(name, variants):
+    model, watch = tiny(promotion_games=0, temperature_moves=3, simulations=16), Watch()
+    fit(model, name, 96, {"callbacks": watch}, frames_per_update=1000)
+    game, expected, greedy = model.game, {}, {True: [], False: []}
+    for steps in torch.cat([batch.rollout for batch in watch.batches]).unbind(1):
+        states, policies = [game.start()], []
+        for move, policy in zip(steps["action"].tolist(), steps["search_policy"].numpy(), strict=True):
+            greedy[len(policies) < 3].append(policy[move] == policy.max())
+            states.append(states[-1].child(move))
+            policies.append(policy[None])
+            if states[-1].is_terminal():
+                for (state, pi), symmetry in ((x, k) for x in zip(states, policies) for k in range(variants)):  # noqa: B905
+                    planes = game.symmetries.board(game.read([state]).planes, symmetry)
+                    outcome = states[-1].returns()[state.current_player()]
+                    expected[planes.tobytes(), game.symmetries.per_move(pi, symmetry).tobytes(), outcome] = None
+                states, policies = [game.start()], []
+    batch = model.trainer.datamodule._feed.replay.sample(2000)
+    columns = (batch[key].numpy() for key in ("observation", "search_policy", "value_target"))
+    sampled = {(planes.tobytes(), pi.tobytes(), z) for planes, pi, z in zip(*columns, strict=True)}
+    assert sampled <= set(expected)
+    assert len(sampled) > 0.9 * len(expected)
+    assert (batch["search_policy"][~batch["action_mask"]] == 0).all()
+    assert all(greedy[False])
+    assert not all(greedy[True])
+
+
+@pytest.mark.parametrize(("learning_rate", "learns"), [(0.01, True), (0, False)])
+def test_the_network_alone_learns_to_beat_random_play(learning_rate, learns):
+    settings = {"torso": ResNet(0, 16), "simulations": 12, "play_simulations": 0, "promotion_games": 0}
+    model = AlphaZero(learning_rate=learning_rate, execution="eager", **settings)
+    fit(
+        model,
+        "tic_tac_toe",
+        6000 if learns else 128,
+        num_envs=128,
+        rollout_steps=1,
+        batch_size=64,
+        frames_per_update=24,
+    )
+    outcomes = play_match(model.game, model.policy().act_batch, random_player(0), range(400), seed=0)
+    assert (MatchScores(0, outcomes).score > 0.76) == learns
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "promoted"), [([1] * 12 + [-1] * 8, True), ([1] * 11 + [-1] * 9, False), ([0] * 20, True)]
+)
+def test_only_a_promotion_changes_who_plays(outcomes, promoted, monkeypatch):
+    monkeypatch.setattr("lit_drl.algorithms.alphazero.play_match", lambda *_: outcomes)
+    model, metrics, best = tiny(promotion_score=0.55, promotion_games=20), Metrics(), []
+    fit(model, "tic_tac_toe", 160, {"logger": metrics, "callbacks": Watch(lambda m: best.append(weights(m.actor)))})
+    assert metrics.history["promotion/won"] == [(64, promoted), (128, promoted), (160, promoted)]
+    assert (np.diff(best, axis=0) != 0).any(1).tolist() == [promoted, False, promoted, promoted]
+    assert np.array_equal(weights(model.actor), weights(model.loss)) == promoted
+    assert metrics.history["elo"][-1][1] == pytest.approx(3 * promoted * MatchScores(0, outcomes).elo)
+
+
+@pytest.mark.parametrize(("skill", "promoted"), [(1, True), (-1, False)])
+def test_the_challenger_is_promoted_for_its_own_wins(skill, promoted):
+    def prefer_the_centre(model):
+        for network, sign in (model.loss.network, skill), (model.actor.network, -skill):
+            network.policy_head.bias.data.copy_(sign * 9 * torch.tensor([1, 0, 1, 0, 2, 0, 1, 0, 1]))
+
+    model, metrics = tiny(promotion_games=40, promotion_score=0.55, simulations=1, learning_rate=0), Metrics()
+    fit(model, "tic_tac_toe", 64, {"logger": metrics, "callbacks": Watch(prefer_the_centre)})
+    assert metrics.history["promotion/won"] == [(64, promoted)]
+
+
+@pytest.mark.parametrize("env", ["go(board_size=3)", "dots_and_boxes"])
+def test_a_resumed_run_equals_an_uninterrupted_one_with_games_in_flight(env, caplog):
+    np.testing.assert_array_equal(*whole_and_resumed(tiny, "runs", (4, 90), **TIC_TAC_TOE | {"env": env}))
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_stock_trainer_resumes_without_the_window_too(caplog):
+    fit(tiny(), "tic_tac_toe", 64, save_replay=False).save_checkpoint("a.ckpt")
+    fit(model := tiny(), "tic_tac_toe", 160, ckpt_path="a.ckpt", save_replay=False)
+    assert "fills anew" in caplog.text
+    assert model.updates == (64 - 32) / 4 + (160 - 64 - 32) / 4
+
+
+def test_evaluating_logs_elo_and_does_not_change_training():
+    metrics, evaluation = Metrics(), Evaluation(2, every=80, stochastic=True, opponent="mcts-5")
+    evaluated = live(tiny, "a", evaluation=evaluation, also=Forward(metrics), **TIC_TAC_TOE)
+    np.testing.assert_array_equal(weights(evaluated), weights(live(tiny, "b", **TIC_TAC_TOE)))
+    assert [frames for frames, _ in metrics.history["eval/elo"]] == [80, 160]
+
+
+def test_fine_tuning_starts_both_networks_from_the_parents_policy_and_can_freeze_them():
+    parent = live(partial(tiny, promotion_score=1), "parent", **TIC_TAC_TOE)
+
+    class Compare(L.Callback):
+        def on_train_batch_start(self, trainer, model, batch, index):
+            for network in [model.actor, model.loss] * (not index):
+                np.testing.assert_array_equal(weights(network), weights(parent.actor))
+
+    make = partial(tiny, torso=None, hidden=None, frozen="body")
+    child = live(make, "child", init_from="parent", also=Compare(), **TIC_TAC_TOE).loss.network
+    assert not np.array_equal(weights(parent.actor), weights(parent.loss))
+    for part, frozen in {"encoder": True, "value_body": True, "policy_head": False}.items():
+        assert np.array_equal(*(weights(getattr(each, part)) for each in (child, parent.actor.network))) == frozen
+    assert load_policy("child").frames == 160
+
+
+def test_captured_training_equals_eager_training(caplog):
+    def trained(execution):
+        torch.manual_seed(0)
+        model = tiny(execution=execution, optimizer=torch.optim.SGD, learning_rate=Linear(0.1, 0), promotion_games=0)
+        fit(model, "tic_tac_toe", 96)
+        return weights(model)
+
+    np.testing.assert_allclose(trained("traced"), trained("eager"), atol=1e-5)
+    assert "eagerly" not in caplog.text
+
+
+def test_every_parameter_moves_in_bf16_with_the_heads_in_fp32(real_bf16):
+    model = tiny(torso=ResNet(1, 4), weight_penalty=0, promotion_games=0)
+    RLDataModule("tic_tac_toe").connect(model)
+    before, dtypes = {name: value.clone() for name, value in model.named_parameters()}, {True: set(), False: set()}
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
+            module.register_forward_hook(lambda layer, _, out: dtypes[isinstance(layer, Head)].add(out.dtype))
+    fit(model, "tic_tac_toe", 64, {"precision": "bf16-mixed"})
+    assert dtypes == {True: {torch.float32}, False: {torch.bfloat16}}
+    assert [name for name, value in before.items() if torch.equal(value, model.get_parameter(name))] == []
+
+
+@pytest.mark.parametrize(("scale", "moves"), [(64, True), (1e30, False)])
+def test_fp16_learns_and_skips_an_overflow_with_any_torso(scale, moves):
+    model, scaler = tiny(torso=Flatten(), promotion_score=1), torch.amp.GradScaler("cpu", scale)
+    RLDataModule("tic_tac_toe").connect(model)
+    before = weights(model.loss)
+    fit(model, "tic_tac_toe", 64, {"plugins": MixedPrecision("16-mixed", "cpu", scaler)})
+    assert (np.array_equal(before, weights(model.loss)), scaler.get_scale() < scale) == (not moves, not moves)
+
+
+def test_a_nan_stops_the_run():
+    poison = Watch(lambda model: model.actor.network.value_head.bias.data.fill_(torch.nan))
+    with pytest.raises(TrainingError, match=r"diverged.*Lower the learning rate"):
+        fit(tiny(), "tic_tac_toe", 96, {"callbacks": poison})
+
+
+@pytest.mark.parametrize(
+    ("make", "data", "message"),
+    [
+        (DQN, {}, "one of OpenSpiel's games.*AlphaZero"),
+        (partial(tiny, gamma=0.9), {}, "no gamma"),
+        (partial(tiny, simulations=0), {}, "simulations must be"),
+        (tiny, {"max_episode_steps": 5}, "data.max_episode_steps"),
+        (tiny, {"num_workers": 2}, "does not use data.num_workers"),
+        (tiny, {"epochs": 2}, "does not use data.epochs"),
+    ],
+)
+def test_what_does_not_apply_is_refused_by_name(make, data, message):
+    with pytest.raises(UsageError, match=message):
+        RLDataModule("tic_tac_toe", **data).connect(make())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_learns_on_cuda(precision, caplog):
+    model, trainer = AlphaZero(simulations=16, play_simulations=0), {"accelerator": "cuda", "precision": precision}
+    sizes = {"num_envs": 128, "rollout_steps": 1, "batch_size": 64, "frames_per_update": 16}
+    fit(model, "tic_tac_toe", 12_000, trainer | {"devices": 1}, **sizes).save_checkpoint("a.ckpt")
+    outcomes = play_match(model.game, load_policy("a.ckpt").act_batch, random_player(0), range(400), seed=0)
+    assert MatchScores(0, outcomes).score > 0.76
+    assert "eagerly" not in caplog.text
