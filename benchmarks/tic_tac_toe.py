@@ -26,7 +26,8 @@ def main():
     parser.add_argument("source")
     policy = load_policy(parser.parse_args().source)
     torch.set_num_threads(1)
-    for policy.simulations in (policy.simulations, 0):
+    for simulations in (policy.simulations, 0):
+        policy.simulations = simulations
         for side, name in enumerate(("first", "second")):
             ends = outcomes(policy, side)
             print(f"{policy.simulations} simulations, moving {name}: {ends[1]} won, {ends[0]} drawn, {ends[-1]} lost")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from tensordict import TensorDict
-from torch import nn
+from torch import Tensor, nn
 
 from lit_drl.acting.game_policy import GameActor, GamePolicy
 from lit_drl.acting.matches import MatchScores, play_match
@@ -71,6 +71,7 @@ class AlphaZero(Algorithm):
     action_spaces = (Discrete,)
     plays_games = True
     actor: GameActor
+    elo: Tensor  # of the best network, above the first
 
     def __init__(
         self,
@@ -148,7 +149,7 @@ class AlphaZero(Algorithm):
         learner = BoardNetwork(self.make_encoder(), self.make_dense, self.spaces.choices[0])
         self.actor = GameActor(target_copy(learner, shared=self.preprocessor) if self.promotion_games else learner)
         self.loss = AlphaZeroLoss(learner, self.weight_penalty)
-        self.register_buffer("elo", torch.zeros(()))  # of the best network, above the first
+        self.register_buffer("elo", torch.zeros(()))
 
     def frozen_parts(self) -> list[nn.Module]:
         learning: list[Dense] = [self.loss.network.value_body] * (self.frozen == "body")

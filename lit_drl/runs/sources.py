@@ -96,7 +96,7 @@ def _searching(policy: GamePolicy, simulations: int | None) -> GamePolicy:
 
 def _opponent(name: str | Path | None, trust: bool, simulations: int | None) -> str | GamePolicy | None:
     if name is None or is_built_in(name):
-        return name and str(name)
+        return None if name is None else str(name)
     if not is_uri(name) and not Path(name).expanduser().exists():
         raise UsageError(f"There is no opponent '{name}'. Give a run folder, a checkpoint, {OPPONENTS}.")
     return load_player(name, trust, simulations)
