@@ -1,6 +1,7 @@
 """The feed of self-play: a window of the latest finished games' positions (s, π, z)."""
 
 import dataclasses
+import logging
 from typing import Any, cast
 
 import numpy as np
@@ -26,6 +27,8 @@ from lit_drl.data.replay_feed import ReplayFeed
 from lit_drl.data.self_play import SelfPlay
 from lit_drl.data.storage import TransitionStorage
 from lit_drl.envs.board_games import BoardGame
+
+log = logging.getLogger(__name__)
 
 KEPT: tuple[Key, ...] = (OBSERVATION, ACTION_MASK, SEARCH_POLICY, TURN, STEP_COUNT, DONE)
 
@@ -86,6 +89,8 @@ class SelfPlayFeed(ReplayFeed):
             positions = _joined(finished)
             self.replay.extend(as_tensordict(positions, [len(positions[TURN])]))
         (empty,) = self.ranks.totals(not len(self.replay))
+        if empty and self.frames + rollout.numel() * self.ranks.count >= self.total_frames:
+            log.warning("No game has ended, so nothing is learned. Raise data.total_frames, or lower data.num_envs.")
         return 0 if empty else self._updates_for(rollout)
 
 

@@ -133,11 +133,15 @@ class BoardGame:
 
 
 def names_a_game(name: str) -> bool:
-    return bool(find_spec("pyspiel")) and name.partition("(")[0] in _open_spiel().registered_names()
+    return _is_installed() and name.partition("(")[0] in _open_spiel().registered_names()
+
+
+def _is_installed() -> bool:
+    return all(map(find_spec, ("pyspiel", "numba")))
 
 
 def _open_spiel() -> Any:
-    if not all(map(find_spec, ("pyspiel", "numba"))):
+    if not _is_installed():
         raise missing_extra("A board game", "games")
     import pyspiel
 
@@ -176,6 +180,7 @@ def _require_playable(rules: Any, name: str) -> None:
         "simultaneous moves": kind.dynamics != traits.Dynamics.SEQUENTIAL,
         f"{rules.num_players()} player(s)": rules.num_players() != 2,
         "outcomes that do not sum to zero": kind.utility != traits.Utility.ZERO_SUM,
+        "no first move": rules.new_initial_state().is_terminal(),
         "no observation tensor": not kind.provides_observation_tensor,
     }
     if found := [fault for fault, present in faults.items() if present]:
