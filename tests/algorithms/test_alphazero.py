@@ -128,6 +128,18 @@ def test_a_stock_trainer_resumes_without_the_window_too(caplog):
     assert model.updates == (64 - 32) / 4 + (160 - 64 - 32) / 4
 
 
+def test_a_run_too_short_for_one_game_says_so(caplog):
+    fit(model := tiny(), "connect_four", 16, learning_starts=0)
+    assert model.updates == 0
+    assert "No game has ended" in caplog.text
+
+
+def test_a_checkpoint_of_format_1_gives_its_moves(request):
+    policy = load_policy(request.path.parents[1] / "runs/format-1/AlphaZero.ckpt")
+    moves = [4, 0, 1, 8, 3, 9, 5]
+    assert policy.act_batch([policy.game.start(moves[:count]) for count in range(8)]).tolist() == [1, 5, 1, 5, 7, 5, 7, 9]
+
+
 def test_evaluating_logs_elo_and_does_not_change_training():
     metrics, evaluation = Metrics(), Evaluation(2, every=80, stochastic=True, opponent="mcts-5")
     evaluated = live(tiny, "a", evaluation=evaluation, also=Forward(metrics), **TIC_TAC_TOE)
