@@ -1,8 +1,9 @@
 """Matches between two players of a board game, and the players that need no training."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,7 +48,8 @@ def play_match(
     """The outcomes for `player`. Games 2k and 2k + 1 share a random opening, which it plays from both sides."""
     if opening_moves is None:  # in a short game, two random moves often decide it
         opening_moves = 1 if game.rules.max_game_length() <= SHORT_GAME else 2
-    states = [_opening(game, opening_moves, np.random.default_rng([seed, number // 2])) for number in games]
+    openings = list(islice(_openings(game, opening_moves, seed), max(games, default=0) // 2 + 1))
+    states = [openings[number // 2].clone() for number in games]
     while not all(state.is_terminal() for state in states):
         for side, choose in enumerate((player, opponent)):
             waiting = [s for s, number in zip(states, games, strict=True) if s.current_player() == (number + side) % 2]
@@ -57,29 +59,33 @@ def play_match(
 
 
 def random_player(seed: int) -> Player:
-    return lambda states: [_generator(seed, state).choice(state.legal_actions()) for state in states]
+    rng = np.random.default_rng(seed)
+    return lambda states: [rng.choice(state.legal_actions()) for state in states]
 
 
 def rollout_player(game: BoardGame, simulations: int, seed: int) -> Player:
     """OpenSpiel's own MCTS, as its example sets it: UCT with c = 2, one random rollout per leaf, and the solver."""
     import pyspiel
 
-    def choose(state: State) -> int:
-        seeds = _generator(seed, state).integers(2**31, size=2).tolist()
-        rollouts = pyspiel.RandomRolloutEvaluator(1, seeds[0])
-        return pyspiel.MCTSBot(game.rules, rollouts, 2.0, simulations, 1000, True, seeds[1], False).step(state)
-
-    return lambda states: list(map(choose, states))
+    seeds = np.random.default_rng(seed).integers(2**31, size=2).tolist()
+    rollouts = pyspiel.RandomRolloutEvaluator(1, seeds[0])
+    bot = pyspiel.MCTSBot(game.rules, rollouts, 2.0, simulations, 1000, True, seeds[1], False)
+    return lambda states: list(map(bot.step, states))
 
 
-def _generator(seed: int, state: State) -> np.random.Generator:
-    """By position, so that a game does not depend on which others are played beside it."""
-    return np.random.default_rng([seed, len(state.history()), *state.history()])
-
-
-def _opening(game: BoardGame, moves: int, rng: np.random.Generator) -> State:
-    state = game.start()
-    for _ in range(moves):
-        children = (state.child(move) for move in rng.permutation(state.legal_actions()))
-        state = next((child for child in children if not child.is_terminal()), state)
-    return state
+def _openings(game: BoardGame, moves: int, seed: int) -> Iterator[State]:
+    """None comes again until new ones are hard to find, as two deterministic players would repeat its games."""
+    rng, seen, misses = np.random.default_rng(seed), set(), 0
+    while True:
+        state = game.start()
+        for _ in range(moves):
+            children = (state.child(move) for move in rng.permutation(state.legal_actions()))
+            state = next((child for child in children if not child.is_terminal()), state)
+        if misses > 10 * len(seen):
+            seen.clear()
+        if state.history_str() in seen:
+            misses += 1
+        else:
+            seen.add(state.history_str())
+            misses = 0
+            yield state

@@ -25,7 +25,7 @@ def seeded_match(
     opening_moves: int | None = None,
 ) -> MatchScores:
     """Plays the games of these numbers against a built-in opponent or another policy."""
-    player, rival = partial(policy.act_batch, stochastic=stochastic), _player(opponent, policy, seed)
+    player, rival = partial(policy.act_batch, stochastic=stochastic), _player(opponent, policy, seed + games[0])
     with forked_randomness():
         seed_generators(seed + games[0])
         return MatchScores(policy.frames, play_match(policy.game, player, rival, games, seed, opening_moves))
