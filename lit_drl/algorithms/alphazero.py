@@ -138,7 +138,7 @@ class AlphaZero(Algorithm):
             frames_per_update=48,
             replay_size=min(50_000, 10**8 // moves),
             learning_starts=min(2000, total_frames // 10),
-            extras={SEARCH_POLICY: ((moves,), np.float32)},
+            extras={SEARCH_POLICY: (moves, np.float32)},
             search=self.search,
             noise_concentration=self.noise_concentration,
             temperature=self.temperature,
