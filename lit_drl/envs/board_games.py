@@ -180,7 +180,7 @@ def _require_playable(rules: Any, name: str) -> None:
         "simultaneous moves": kind.dynamics != traits.Dynamics.SEQUENTIAL,
         f"{rules.num_players()} player(s)": rules.num_players() != 2,
         "outcomes that do not sum to zero": kind.utility != traits.Utility.ZERO_SUM,
-        "no first move": rules.new_initial_state().is_terminal(),
+        "no first move": not rules.new_initial_state().legal_actions(),
         "no observation tensor": not kind.provides_observation_tensor,
     }
     if found := [fault for fault, present in faults.items() if present]:

@@ -17,7 +17,7 @@ from tests.games import random_game
         ("kuhn_poker", "chance and hidden information"),
         ("oshi_zumo", "simultaneous moves"),
         ("chinese_checkers(players=3)", "3 player"),
-        ("go(max_game_length=0)", "no first move"),
+        ("nim(pile_sizes=0;0)", "no first move"),
         ("conect_four", "no game 'conect_four'. Did you mean 'connect_four'"),
         ("CartPole-v1", "needs a game string"),
         ("go(size=9)", "no parameter 'size'.*board_size"),
