@@ -137,7 +137,16 @@ def test_a_run_too_short_for_one_game_says_so(caplog):
 def test_a_checkpoint_of_format_1_gives_its_moves(request):
     policy = load_policy(request.path.parents[1] / "runs/format-1/AlphaZero.ckpt")
     moves = [4, 0, 1, 8, 3, 9, 5]
-    assert policy.act_batch([policy.game.start(moves[:count]) for count in range(8)]).tolist() == [1, 5, 1, 5, 7, 5, 7, 9]
+    assert policy.act_batch([policy.game.start(moves[:count]) for count in range(8)]).tolist() == [
+        1,
+        5,
+        1,
+        5,
+        7,
+        5,
+        7,
+        9,
+    ]
 
 
 def test_evaluating_logs_elo_and_does_not_change_training():
