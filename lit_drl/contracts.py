@@ -42,6 +42,8 @@ WEIGHT = "weight"  # multiplies a sample's loss; 0 masks it out
 STEPS_AHEAD = "steps_ahead"  # in a sequence, how far on the step lies that `DISCOUNT` applies to
 HEAD_MASK = "head_mask"  # which bootstrapped heads learn from the step
 PRIORITY = "priority"  # a loss module's per-sample error, which it gives if the batch has weights
+DEMONSTRATED = "demonstrated"  # the step is an expert's
+FIRST_STEP = "first_step"  # what "next" would hold after one step of an n-step transition
 PRIOR = "prior"  # a network's probabilities of a game's moves, before any search
 SEARCH_POLICY = "search_policy"  # π, the probabilities that a search gives them
 TURN = "turn"  # 1 if a game's first player is to move, and -1 if its second
@@ -93,6 +95,14 @@ class Sequences(NamedTuple):
     memory_size: int
 
 
+class Reserved(NamedTuple):
+    """Demonstrations in a replay."""
+
+    pretraining: int  # updates on them alone, before the first frame
+    bonus: float  # added to their priorities
+    own_bonus: float  # added to those of the learner's steps
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReplayPlan(DataPlan):
     """Minibatches of n-step transitions, or of sequences of them, drawn from a replay."""
@@ -106,6 +116,7 @@ class ReplayPlan(DataPlan):
     priorities: Priorities | None = None
     hindsight: Hindsight | None = None
     sequences: Sequences | None = None
+    demonstrated: Reserved | None = None
     extras: dict[Key, tuple[int, Any]] = field(default_factory=dict)  # more to store: how many columns, and dtype
 
     @property
@@ -175,6 +186,33 @@ class StreamPlan(DataPlan):
         return 1 / self.num_envs
 
 
+@dataclass(frozen=True, kw_only=True)
+class DemonstrationPlan(DataPlan):
+    """Minibatches of an expert's steps, each of which counts as a frame. No env is stepped."""
+
+    batch_size: int
+    num_envs: ClassVar[int] = 1  # type: ignore[misc]
+    rollout_steps: ClassVar[int] = 1  # type: ignore[misc]
+
+    @property
+    def updates_per_frame(self) -> float:
+        return 1 / self.batch_size
+
+
+class Demonstrated(Protocol):
+    """An expert's steps, with the keys of a replay's."""
+
+    end_rate: float  # the share of them that are terminal
+    step_counts: np.ndarray  # each one's place in its episode
+
+    def __len__(self) -> int: ...
+
+    def get(self, index: np.ndarray) -> TensorDict: ...
+
+    def sample(self, *shape: int) -> TensorDict:
+        """Single steps, drawn by torch's global generator."""
+
+
 class Episode(NamedTuple):
     total_reward: float
     length: int
@@ -196,6 +234,8 @@ class Experience:
     minibatches: Minibatches
     # If set, it takes the priorities of each stack, [updates, batch, ...], before the next is drawn.
     prioritize: Callable[[Tensor], None] | None = None
+    # The frames that its updates stand for, if not those collected. Pre-training's lie before frame 0.
+    span: tuple[int, int] | None = None
 
 
 # From a batch of observations to actions, and to whatever else the algorithm wants stored.
@@ -207,6 +247,7 @@ class Learner(Protocol):
 
     plays_games: ClassVar[bool]
     frames: int
+    updates: int
     pretrained: bool  # its policy came from another run, so it need not start at random
     behaviour: Behaviour
     ranks: Ranks
@@ -218,6 +259,9 @@ class Learner(Protocol):
 
     def data_plan(self, total_frames: int) -> DataPlan: ...
 
+    def demonstration_arrays(self) -> tuple[str, ...] | None:
+        """What its demonstrations must hold beside observations, or None if it takes none."""
+
     def annotate(self, rollout: TensorDict) -> None:
         """May change a new rollout's rewards and add keys, before it is stored."""
 
@@ -226,7 +270,11 @@ class Learner(Protocol):
 
 
 class StreamLearner(Learner, Protocol):
-    step_bonus: Callable[[Arrays], np.ndarray] | None  # from the observations reached to what their rewards gain
+    @property
+    def rewrites_rewards(self) -> bool: ...
+
+    def step_rewards(self, inputs: Arrays, outputs: Arrays, step: Any) -> np.ndarray:
+        """The rewards that it learns from, given what `after_step` takes."""
 
     def after_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> None:
         """Takes what `behaviour` was given and returned, and the envs' `Step`."""
@@ -238,6 +286,7 @@ class DataSource(Protocol):
 
     total_frames: int
     plan: DataPlan
+    demonstrations: Any  # a `Demonstrated`, if the algorithm takes one
     recipe: Any  # its `make()` gives one more env
 
     def describe_env(self) -> dict[str, Any]: ...

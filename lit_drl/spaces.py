@@ -173,6 +173,18 @@ class Spaces:
             actions = actions + space.start
         return actions.astype(space.dtype)
 
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        """The inverse of `to_env`."""
+        space = self.action
+        if isinstance(space, Discrete):
+            return actions.astype(np.int64) - space.start
+        if isinstance(space, Box):
+            centre, radius = self.box_centre_and_radius
+            actions = (actions - centre) / np.where(radius, radius, 1)
+        elif isinstance(space, MultiDiscrete):
+            actions = actions - space.start
+        return actions.reshape(len(actions), -1).astype(np.int64 if self.choices else np.float32)
+
     @cached_property
     def box_centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         assert isinstance(self.action, Box)

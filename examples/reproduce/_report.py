@@ -7,10 +7,12 @@ import warnings
 from pathlib import Path
 
 import lightning as L
+import torch
 from matplotlib.figure import Figure
 
 PLOTS = Path("plots")
 
+torch.set_num_threads(1)  # the networks are tiny
 logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
 warnings.filterwarnings("ignore", "GPU available but not used")
 

@@ -11,7 +11,7 @@ from tensordict import TensorDict
 
 from lit_drl import DQN, RLDataModule, make_env
 
-ENV, GAMMA, FRAMES, SEEDS = "lit_drl/Corridor-v0", 0.9, 16_000, range(3)
+ENV, GAMMA, GOAL, FRAMES, SEEDS = "lit_drl/Corridor-v0", 0.9, 0.02, 60_000, range(3)
 STATES = TensorDict({"observation": torch.arange(1, 69)}, [68])
 
 
@@ -29,7 +29,8 @@ def errors(actions, dueling, seed):
 
     def measure(model, _):
         with torch.no_grad():
-            curve.append(np.mean((model.actor.q_network(STATES).numpy() - exact) ** 2))
+            curve.append((model.updates, np.mean((model.actor.q_network(STATES).numpy() - exact) ** 2)))
+        return curve[-1][1] < GOAL
 
     table = {"hidden": [], "optimizer": torch.optim.SGD, "learning_rate": 1.0, "target_network": False}
     model = DQN(dueling=dueling, gamma=GAMMA, epsilon=1, n_step=1, **table)
@@ -38,14 +39,17 @@ def errors(actions, dueling, seed):
     return curve
 
 
-report, leads = Report("Dueling networks in a corridor", panels=3), []
+report, needed = Report("Dueling networks in a corridor", panels=3), []
 for axes, actions in zip(report.axes, (5, 10, 20), strict=True):
-    single, dueling = (np.median([errors(actions, each, seed) for seed in SEEDS], 0) for each in (False, True))
-    for label, curve in ("one stream", single), ("dueling", dueling):
-        axes.semilogy(np.linspace(0, FRAMES, len(curve)), curve, label=label)
-    axes.set(title=f"{actions} actions", xlabel="frames", ylabel="squared error")
-    leads.append(float(single[10:].mean() / dueling[10:].mean()))
-shown = ", ".join(f"{lead:.2f}" for lead in leads)
-report.compare("One stream's error over dueling's, with 5, 10 and 20 actions", shown, "growing", leads == sorted(leads))
-report.compare("With 20 actions", leads[-1], "above 1", leads[-1] > 1.2)
+    medians = []
+    for label, dueling in ("one stream", False), ("dueling", True):
+        curves = [errors(actions, dueling, seed) for seed in SEEDS]
+        medians.append(np.median([curve[-1][0] for curve in curves]))
+        axes.semilogy(*zip(*curves[0], strict=True), label=label)
+    axes.set(title=f"{actions} actions", xlabel="updates", ylabel="squared error")
+    needed.append(medians)
+    what = f"Updates to an error of {GOAL} with {actions} actions: one stream, dueling"
+    report.compare(what, "{:.0f}, {:.0f}".format(*medians), "fewer for dueling", medians[1] < medians[0] / 1.2)
+leads = [single - dueling for single, dueling in needed]
+report.compare("Dueling's lead, in updates", ", ".join(f"{x:.0f}" for x in leads), "growing", leads == sorted(leads))
 report.finish()

@@ -20,6 +20,7 @@ class Actor(nn.Module):
 
     memory_size = 0
     exploration_memory_size = 0  # further columns of `MEMORY`, which `explore` alone keeps
+    squashes = False  # its output layer gives continuous actions through tanh
 
     def greedy(self, inputs: TensorDict) -> Tensors:
         """The deterministic policy."""
@@ -84,6 +85,8 @@ class Sampling(Actor):
 class GaussianNoise(Actor):
     """A deterministic policy, plus noise whose scale is a share of the action's half-range."""
 
+    squashes = True
+
     def __init__(self, network: DeterministicPolicy, scale: Schedule) -> None:
         super().__init__()
         self.network = network
@@ -98,6 +101,8 @@ class GaussianNoise(Actor):
 
 
 class SquashedSampling(Actor):
+    squashes = True
+
     def __init__(self, network: SquashedGaussianPolicy) -> None:
         super().__init__()
         self.network = network

@@ -28,6 +28,8 @@ class A3C(JointCritic):
         self.workers = whole("workers", workers)
         if self.optimizer not in (None, SharedRMSProp):
             raise UsageError("A3C's optimizer is always its shared RMSProp. Leave optimizer unset, or use A2C.")
+        if self.reward and self.reward.learns:
+            raise UsageError("A3C's workers cannot share a discriminator. Leave reward unset, or use A2C.")
         self.member: Leader | Worker = Leader(self.workers)
 
     def defaults(self) -> dict[str, Any]:

@@ -107,6 +107,7 @@ class AlphaZero(Algorithm):
         unused = {
             "gamma": self.gamma != 0.99,
             "bonus": self.bonus,
+            "reward": self.reward,
             "normalize_observations": self.normalize_observations,
         }
         if given := [name for name, is_set in unused.items() if is_set]:

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_drl.acting.policy import Policy
+from lit_drl.algorithms.imitating import Imitating
 from lit_drl.algorithms.resumable import Resumable
 from lit_drl.algorithms.rewarding import Rewarding
 from lit_drl.algorithms.statistics import Statistics
-from lit_drl.contracts import Behaviour, DataPlan, DataSource, Experience, Tensors
+from lit_drl.contracts import Arrays, Behaviour, DataPlan, DataSource, Experience, Tensors
 from lit_drl.engine.allocator import keep_freed_memory
 from lit_drl.engine.capture import CaptureMode
 from lit_drl.engine.gradients import GradientStep
@@ -81,8 +83,19 @@ class Algorithm(Resumable):
 
     def annotate(self, rollout: TensorDict) -> None:
         """May change a new rollout's rewards and add keys, before it is stored."""
+        if self._imitating:
+            self._imitating.rewrite(rollout, self.frames)
         if self._rewarding:
             self._rewarding.add_to(rollout, self.frames)
+
+    @property
+    def rewrites_rewards(self) -> bool:
+        return bool(self._imitating or self._rewarding)
+
+    def step_rewards(self, inputs: Arrays, outputs: Arrays, step: Any) -> np.ndarray:
+        """The rewards of `annotate`, for an algorithm that learns from each step at once."""
+        rewards = self._imitating.of_step(inputs, outputs, step) if self._imitating else step.reward
+        return rewards + self._rewarding.of_step(step.reached) if self._rewarding else rewards
 
     def prepare(self, rollout: TensorDict) -> TensorDict:
         """What minibatches are cut from, for an algorithm that learns from its latest rollout."""
@@ -160,9 +173,10 @@ class Algorithm(Resumable):
         self._targets = self.target_updates()
         self._priorities: list[Tensor] = []
         self._rewarding = self.novelty and Rewarding(self.novelty, self.engine, list(self.spaces.layout), self.record)
-        self.step_bonus = self._rewarding and self._rewarding.of_step
+        self._imitating = self.reward_model and Imitating(self.reward_model, self.engine, self._data, self.record)
         self.train()  # as Lightning expects until training starts
-        return [step.optimizer for _, step in self._steps] + (self._rewarding.optimizers if self._rewarding else [])
+        of_rewards = [each for part in (self._rewarding, self._imitating) if part for each in part.optimizers]
+        return [step.optimizer for _, step in self._steps] + of_rewards
 
     def on_train_start(self) -> None:
         self.eval()  # a loss turns training mode on where it needs it
@@ -247,12 +261,12 @@ class Algorithm(Resumable):
     def _learn(self, experience: Experience) -> None:
         updates, stacks = experience.minibatches(self.prepare(experience.rollout))
         # Updates count as spread over the frames just collected, so periods hold for any batch shape.
-        first, collected = self.updates, experience.frames
-        for stack in stacks:
+        first, (start, stop) = self.updates, experience.span or (self.frames, self.frames + experience.frames)
+        for stack in map(self._imitating.relabel, stacks) if self._imitating else stacks:
             for batch in unstack(stack, self.device):
                 self.updates += 1
                 self.update(batch)
-                frame = self.frames + collected * (self.updates - first) // updates
+                frame = start + (stop - start) * (self.updates - first) // updates
                 for target in self._targets:
                     target.after_update(self.updates, self.last_update_frame, frame)
                 self.last_update_frame = frame

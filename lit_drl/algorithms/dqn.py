@@ -11,16 +11,18 @@ from tensordict import TensorDict
 from lit_drl.acting.q_actor import QActor
 from lit_drl.algorithms.base import Objective
 from lit_drl.algorithms.replaying import Replaying
-from lit_drl.contracts import HEAD_MASK, MEMORY, Key, ReplayPlan, Sequences
+from lit_drl.contracts import HEAD_MASK, MEMORY, Key, ReplayPlan, Reserved, Sequences
 from lit_drl.errors import UsageError, in_range, one_of, positive, whole
 from lit_drl.networks.q_network import QNetwork
 from lit_drl.networks.recurrent import Core, CoreKind
-from lit_drl.objectives.q_learning import QLearningLoss, RecurrentQLearningLoss
+from lit_drl.objectives.q_learning import DemonstrationLoss, QLearningLoss, RecurrentQLearningLoss
 from lit_drl.objectives.targets import PeriodicCopy, TargetUpdate, target_copy
 from lit_drl.objectives.value_forms import Categorical, Mean, Quantiles
+from lit_drl.rewards.learned import LearnedReward
 from lit_drl.schedules import Linear, Schedule, checked
 
 Distribution: TypeAlias = Literal["categorical", "quantile"]
+OWN_BONUS = 0.001  # DQfD's, on the priorities of the learner's own steps
 
 
 class DQN(Replaying):
@@ -53,6 +55,11 @@ class DQN(Replaying):
         sequence_length: The steps of a sequence that are learned from.
         burn_in: Steps before those, which only warm the memory up.
         stored_memory: Start a sequence from the memory recorded while acting, and not from 0.
+        margin: Learn from data.demonstrations too (DQfD), which the replay keeps for good. An expert's action must
+            lead the others' values by this much; the paper's is 0.8. The one-step loss joins the n-step one.
+        margin_weight: The weight of the loss on that lead.
+        pretraining: Updates on the demonstrations alone, before the first frame.
+        demonstration_bonus: Added to their errors, with priorities.
     """
 
     action_spaces = (Discrete,)
@@ -82,6 +89,10 @@ class DQN(Replaying):
         sequence_length: int = 16,
         burn_in: int = 4,
         stored_memory: bool = True,
+        margin: float | None = None,
+        margin_weight: float = 1.0,
+        pretraining: int = 2000,
+        demonstration_bonus: float = 1.0,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -100,6 +111,12 @@ class DQN(Replaying):
         self.core, self.core_size = core and one_of("core", core, get_args(CoreKind)), whole("core_size", core_size)
         self.sequence_length, self.burn_in = whole("sequence_length", sequence_length), whole("burn_in", burn_in, 0)
         self.stored_memory = stored_memory
+        self.margin = None if margin is None else positive("margin", margin)
+        self.margin_weight, self.pretraining = (
+            in_range("margin_weight", margin_weight),
+            whole("pretraining", pretraining, 0),
+        )
+        self.demonstration_bonus = in_range("demonstration_bonus", demonstration_bonus)
         self._check_parts()
 
     def _check_parts(self) -> None:
@@ -107,6 +124,11 @@ class DQN(Replaying):
         self.require_part("distribution", atoms=51, value_range=None)
         self.require_part("heads", head_share=1, prior_scale=0)
         self.require_part("core", core_size=64, sequence_length=16, burn_in=4, stored_memory=True)
+        self.require_part("margin", margin_weight=1, pretraining=2000, demonstration_bonus=1)
+        self.require_part("priorities", demonstration_bonus=1)
+        own_steps_only = {"core": self.core, "hindsight": self.hindsight, "head_share": self.head_share < 1}
+        if self.margin and (parts := [name for name, is_on in own_steps_only.items() if is_on]):
+            raise UsageError(f"margin adds demonstrations, which lack what {parts[0]} needs. Leave one of them out.")
         if self.core and self.hindsight:
             raise UsageError(
                 "hindsight relabels single steps, and a core learns from sequences. Leave one of them out."
@@ -120,8 +142,8 @@ class DQN(Replaying):
         images = self.spaces.has_images
         falling = Linear(1.0, 0.01 if images else 0.05, fraction=0.1 if images else 0.2)
         return super().defaults() | {
-            "epsilon": 0.0 if self.noisy or self.heads else falling,
-            "n_step": 1 if self.hindsight else 3,  # later actions aimed at another goal
+            "epsilon": 0.0 if self.noisy or self.heads else 0.01 if self.margin else falling,
+            "n_step": 1 if self.hindsight or self.relabels else 10 if self.margin else 3,
             "target_period": 2000 if images else 250,
             "double_q": self.target_network,
             "value_range": (-10.0, 10.0) if images and self.distribution == "categorical" else None,
@@ -143,8 +165,9 @@ class DQN(Replaying):
             batch_size=(32 if images else 128) * (4 if self.core else 1),
             frames_per_update=16 if self.core else 4,
             replay_size=100_000,
-            learning_starts=min(5000 if images else 1000, total_frames // 10),
+            learning_starts=0 if self.margin else min(5000 if images else 1000, total_frames // 10),
             sequences=Sequences(self.sequence_length, self.burn_in, self.memory_size) if self.core else None,
+            demonstrated=Reserved(self.pretraining, self.demonstration_bonus, OWN_BONUS) if self.margin else None,
             extras=extras,
         )
 
@@ -159,10 +182,20 @@ class DQN(Replaying):
             online.add_prior(prior, self.prior_scale)
         target = target_copy(online, shared=self.preprocessor) if self.target_network else online
         self.actor = QActor(online, form, self.epsilon, self.evaluation_epsilon, self.noise_period == "episode")
-        loss_class = RecurrentQLearningLoss if core else QLearningLoss
+        loss_class = RecurrentQLearningLoss if core else DemonstrationLoss if self.margin else QLearningLoss
         self.loss = loss_class(online, target, bool(self.double_q), form, self.loss_scale)
         if isinstance(self.loss, RecurrentQLearningLoss):
             self.loss.burn_in = self.burn_in
+        if isinstance(self.loss, DemonstrationLoss) and self.margin:
+            self.loss.margin, self.loss.margin_weight = self.margin, self.margin_weight
+
+    def demonstration_arrays(self) -> tuple[str, ...] | None:
+        return ("actions", "rewards") if self.margin else super().demonstration_arrays()
+
+    def connect_reward(self, reward: LearnedReward) -> None:
+        super().connect_reward(reward)
+        if self.margin:
+            raise UsageError("margin learns from the expert's rewards, which are the env's. Leave it or reward out.")
 
     def _value_form(self) -> Mean:
         huber = self.td_loss == "huber"

@@ -32,6 +32,8 @@ from lit_drl.networks.recurrent import Core, CoreKind
 from lit_drl.objectives.policy_gradient import PolicyGradientLoss, ValueLoss
 from lit_drl.objectives.returns import generalized_advantages
 from lit_drl.ranks import Ranks
+from lit_drl.rewards.adversarial import AIRL
+from lit_drl.rewards.learned import LearnedReward
 from lit_drl.rewards.scaling import RewardScaler
 from lit_drl.schedules import Schedule, checked
 
@@ -76,6 +78,15 @@ class OnPolicy(Algorithm):
         network = PolicyValueNetwork(self.make_body, self.spaces, bool(self.shared_body), self.initial_std)
         self.actor: Sampling = Sampling(network)
         self.reward_scaler = RewardScaler(self.gamma) if self.normalize_rewards else None
+
+    def connect_reward(self, reward: LearnedReward) -> None:
+        if isinstance(reward, AIRL) and not self.memory_size:
+            reward.gamma, reward.log_prob = self.gamma, self._log_prob
+        else:
+            super().connect_reward(reward)
+
+    def _log_prob(self, steps: TensorDict) -> torch.Tensor:
+        return self.actor.network.policy(steps).log_prob(steps[ACTION])
 
     def make_body(self) -> Body:
         encoder = self.make_encoder()

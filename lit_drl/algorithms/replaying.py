@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from lit_drl.algorithms.base import Algorithm
 from lit_drl.contracts import Hindsight, HindsightGoal, Priorities, ReplayPlan
 from lit_drl.errors import UsageError, in_range, one_of, whole
+from lit_drl.rewards.learned import LearnedReward
 from lit_drl.schedules import Linear, Schedule, Scheduled, checked
 from lit_drl.spaces import Spaces
 
@@ -51,6 +52,18 @@ class Replaying(Algorithm):
         """Refuses a setting that has left its default though its part is off."""
         if not getattr(self, part) and (changed := [name for name, x in defaults.items() if getattr(self, name) != x]):
             raise UsageError(f"{changed[0]} has no effect without {part}. Set {part}, or leave {changed[0]} unset.")
+
+    @property
+    def relabels(self) -> bool:
+        """Whether its reward changes as it learns, so that each sample needs it anew."""
+        return bool(self.reward and self.reward.learns)
+
+    def connect_reward(self, reward: LearnedReward) -> None:
+        super().connect_reward(reward)
+        if self.hindsight:
+            raise UsageError("hindsight computes the env's own rewards, which reward replaces. Leave one of them out.")
+        if self.relabels and (self.n_step > 1 or self.memory_size):
+            raise UsageError("A discriminator scores single steps from the replay. Leave n_step and core unset.")
 
     def defaults(self) -> dict[str, Any]:
         exponent, first = (0.7, 0.5) if self.priorities == "rank" else (0.6, 0.4)

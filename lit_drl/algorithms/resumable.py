@@ -81,6 +81,7 @@ class Resumable(Settings):
             "env": self._data.describe_env(),
             "data": self._data.describe(),
             "counters": {name: getattr(self, name) for name in COUNTERS},
+            "reward": self.stored_reward(),
         }
         if "optimizer_states" in checkpoint:
             own = {"algorithm": self._resumed or self.rank_state(), "data": self._data.rank_state()}

@@ -12,10 +12,13 @@ from torch import nn
 
 from lit_drl.acting.actors import Actor
 from lit_drl.algorithms.catalogue import library_algorithms
+from lit_drl.contracts import ACTION
 from lit_drl.errors import UsageError, in_range, one_of, whole
 from lit_drl.networks.encoder import Encoder, Preprocessor, default_torso
 from lit_drl.networks.layers import Activation, Dense
+from lit_drl.rewards.adversarial import AIRL
 from lit_drl.rewards.bonus import Bonus
+from lit_drl.rewards.learned import LearnedReward
 from lit_drl.schedules import Schedule, checked, value_at
 from lit_drl.spaces import Spaces
 
@@ -39,6 +42,7 @@ class Settings(LightningModule, ABC):
         layer_norm: Put a LayerNorm in each of those layers.
         normalize_observations: Standardise observations by running statistics, which are saved with the policy.
         bonus: A reward for novelty, `PseudoCount` or `RND`. Logged returns stay the env's own.
+        reward: A reward in place of the env's: `GAIL` or `AIRL`, which imitate data.demonstrations.
         frozen: What does not learn, for fine-tuning: the `torso`, or the `body`, which adds the policy's
             dense layers. Either also fixes the statistics of observations.
         execution: How updates run: `eager` as written, `traced` from a captured graph, `compiled` by
@@ -47,7 +51,9 @@ class Settings(LightningModule, ABC):
 
     action_spaces: ClassVar[tuple[type, ...]]
     plays_games: ClassVar[bool] = False  # it learns OpenSpiel's board games, and no Gymnasium env
+    clones: ClassVar[bool] = False  # its output layer gives an expert's actions, so any learner can start from it
     spaces: Spaces
+    reward: Any
     preprocessor: Preprocessor
     actor: Actor
     defaulted: list[str]  # the settings that `build` chose
@@ -66,6 +72,7 @@ class Settings(LightningModule, ABC):
         layer_norm: bool | None = None,
         normalize_observations: bool | None = None,
         bonus: Bonus | None = None,
+        reward: LearnedReward | None = None,
         frozen: Frozen | None = None,
         execution: Execution = "auto",
     ) -> None:
@@ -76,6 +83,8 @@ class Settings(LightningModule, ABC):
             raise UsageError(
                 f"bonus must be an instance such as lit_drl.RND() or lit_drl.PseudoCount(), not {bonus!r}."
             )
+        if reward is not None and not isinstance(reward, LearnedReward):
+            raise UsageError(f"reward must be an instance such as lit_drl.GAIL() or lit_drl.AIRL(), not {reward!r}.")
         if "lr" in (optimizer_kwargs or {}):
             raise UsageError("Set the learning rate with learning_rate, not in optimizer_kwargs.")
         self.gamma = in_range("gamma", gamma, 0, 1)
@@ -83,7 +92,7 @@ class Settings(LightningModule, ABC):
         self.optimizer: Any = optimizer
         self.optimizer_kwargs = optimizer_kwargs
         self.max_grad_norm = None if max_grad_norm is None else in_range("max_grad_norm", max_grad_norm)
-        vars(self).update(torso=torso, bonus=bonus)  # templates to copy, so not submodules
+        vars(self).update(torso=torso, bonus=bonus, reward=reward)  # templates to copy, so not submodules
         self.hidden: Any = None if hidden is None else [whole("hidden", width) for width in hidden]
         self.activation: Any = activation and one_of("activation", activation, get_args(Activation))
         self.layer_norm = layer_norm
@@ -125,8 +134,35 @@ class Settings(LightningModule, ABC):
         self.novelty: Bonus | None = copy.deepcopy(vars(self)["bonus"])
         if self.novelty:
             self.novelty.build(spaces)
+        self.reward_model: LearnedReward | None = copy.deepcopy(self.reward)
+        if self.reward_model:
+            self.reward_model.build(spaces)
+            self.connect_reward(self.reward_model)
         self.make_optimizer([nn.Parameter(torch.zeros(1))])  # so that wrong arguments fail now
         self.eval()
+
+    def use_reward(self, reward: LearnedReward) -> None:
+        """Sets `reward` before the networks are built."""
+        if hasattr(self, "actor") or (self.reward and self.reward.learns):
+            raise UsageError("reward_from needs a new model without a reward of its own. Leave model.reward unset.")
+        vars(self)["reward"] = reward
+
+    def connect_reward(self, reward: LearnedReward) -> None:
+        """Gives a learned reward what it needs of this algorithm, or refuses it."""
+        if isinstance(reward, AIRL):
+            raise UsageError(
+                "AIRL needs the likelihood of an action. Use PPO, TRPO or A2C without a core, or else GAIL."
+            )
+
+    def demonstration_arrays(self) -> tuple[str, ...] | None:
+        """What its demonstrations must hold beside observations, or None if it takes none."""
+        if not (self.reward_model and self.reward_model.learns):
+            return None
+        return ("actions",) * (ACTION in self.reward_model.in_keys)
+
+    def stored_reward(self) -> dict[str, Any] | None:
+        """The reward that another run can take from this one's checkpoint."""
+        return self.reward_model.stored() if self.reward_model else None
 
     def frozen_parts(self) -> list[nn.Module]:
         """Those of the policy."""

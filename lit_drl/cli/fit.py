@@ -38,6 +38,7 @@ RUN_SETTINGS = (
         "A run, checkpoint or MLflow URI to take weights from, and settings if no model is given.",
     ),
     ("ckpt_path", str, "A checkpoint to go on from, with its optimisers, counters and replay."),
+    ("reward_from", str, "A run of AIRL or MaxEntIRL, whose reward replaces the env's."),
 )
 
 
@@ -70,7 +71,7 @@ class FitCLI(LightningCLI):
             made = self.parser.instantiate(self.config)
         except (ValueError, TypeError) as error:
             raise _first_cause(error) from None
-        for name in ("torso", "bonus"):
+        for name in ("torso", "bonus", "reward"):
             if (recipe := written["model"].get("init_args", {}).get(name)) and not is_ours(recipe["class_path"]):
                 getattr(made.model, name).config_recipe = recipe  # how to make it again, for the checkpoint
         trainer = {name: value for name, value in made.trainer.items(branches=True) if value is not None}

@@ -47,6 +47,7 @@ def _run(arguments: list[str]) -> None:
     commands.add_parser("sweep", help="train several seeds, or search for settings")
     _add_evaluate(commands.add_parser("evaluate", help="play episodes with a trained policy"))
     add_play(commands.add_parser("play", help="play a board game against a trained policy"))
+    _add_record(commands.add_parser("record", help="write a trained policy's episodes as a Minari dataset"))
     add_export(commands.add_parser("export", help="write a trained policy as an ONNX file"))
     add_register(commands.add_parser("register", help="add a trained policy to MLflow's model registry"))
     add_compare(commands.add_parser("compare", help="tabulate and plot tracked runs, over their seeds"))
@@ -73,6 +74,23 @@ def _list(options: argparse.Namespace) -> None:
     names = bundled_names()
     width = max(map(len, names))
     print(json.dumps(names) if options.json else "\n".join(f"{name:{width}}  {summary(name)}" for name in names))
+
+
+def _add_record(parser: argparse.ArgumentParser) -> None:
+    add_source(parser)
+    parser.add_argument(
+        "--dataset", required=True, metavar="NAME", help="a Minari id, such as pole/expert-v0, or a folder"
+    )
+    add_episodes(parser)
+    parser.add_argument("--stochastic", action="store_true", help="sample actions, in place of taking the best")
+    parser.set_defaults(command=_record)
+
+
+def _record(options: argparse.Namespace) -> None:
+    scores = call(lit_drl.record, options)
+    print(
+        f"Recorded {len(scores.returns)} episodes as {options.dataset}, with a mean return of {scores.mean_return:.5g}"
+    )
 
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:

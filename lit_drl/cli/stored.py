@@ -19,11 +19,13 @@ RESUME_USAGE = "lit-drl resume DIR [--data.total_frames N] [--trust] [settings]"
 RESUME_HELP = (
     "Go on with the run in DIR, exactly where it was saved. Beside data.total_frames, these settings of "
     "`lit-drl fit` may change: evaluation.*, saving.*, trainer.* (not the number of ranks), threads, "
-    "learning rates, model.execution, data.num_workers, data.info_keys, data.save_replay and data.replay_on_device."
+    "learning rates, model.execution, data.num_workers, data.info_keys, data.save_replay, data.replay_on_device, "
+    "and data.demonstrations if they have moved."
 )
-SECTIONS = {"seed_everything", "threads", "init_from", "ckpt_path", "model", "data", "evaluation", "saving", "trainer"}
+SOURCES = {"init_from", "ckpt_path", "reward_from"}
+SECTIONS = {"seed_everything", "threads", *SOURCES, "model", "data", "evaluation", "saving", "trainer"}
 PROFILERS = ("simple", "advanced", "pytorch")
-NOT_PARSED = {"init_from", "ckpt_path", "data.env", "data.env_kwargs", "data.wrappers", "data.info_keys"}
+NOT_PARSED = {*SOURCES, "data.demonstrations", "data.env", "data.env_kwargs", "data.wrappers", "data.info_keys"}
 TRAINER_OBJECTS = {f"trainer.{name}" for name in ("logger", "callbacks", "plugins", "profiler")}
 LIBRARY_CLASS = re.compile(r"(lit_drl|torch\.optim)(\.\w+)+")
 PLAIN_WORD = re.compile(r"[\w-]*|[\d:,]+")
@@ -38,7 +40,7 @@ def resume_arguments(arguments: list[str]) -> list[str]:
     folder, *flags = rest
     if (config := stored_config(Path(folder).expanduser())) is None:
         raise UsageError(f"'{folder}' is not a run folder. Give one that `lit-drl fit` made, or use `fit --ckpt_path`.")
-    if named := [name for name in ("run_dir", "ckpt_path", "init_from") if _value(flags, name)]:
+    if named := [name for name in ("run_dir", "ckpt_path", "init_from", "reward_from") if _value(flags, name)]:
         raise UsageError(f"resume does not take --{named[0]}. Use `lit-drl fit`.")
     _require_usable(config, folder, options.trust, flags)
     own = ["--run_dir", folder, "--ckpt_path", folder, *["--trust"] * options.trust]

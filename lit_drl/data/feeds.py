@@ -113,14 +113,11 @@ class StreamFeed(Feed):
     learner: StreamLearner
 
     def _next(self) -> Experience:
-        self.collector.after_step = self._with_bonus if self.learner.step_bonus else self.learner.after_step
+        self.collector.after_step = self._with_own_rewards if self.learner.rewrites_rewards else self.learner.after_step
         return self._experience(self._collect_up_to_the_end(), lambda _: (0, iter(())))
 
-    def _with_bonus(self, inputs: Arrays, outputs: Arrays, step: Step) -> None:
-        assert self.learner.step_bonus
-        self.learner.after_step(
-            inputs, outputs, step._replace(reward=step.reward + self.learner.step_bonus(step.reached))
-        )
+    def _with_own_rewards(self, inputs: Arrays, outputs: Arrays, step: Step) -> None:
+        self.learner.after_step(inputs, outputs, step._replace(reward=self.learner.step_rewards(inputs, outputs, step)))
 
 
 def _gather(samples: TensorDict, rows: torch.Tensor) -> TensorDict:

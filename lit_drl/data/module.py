@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,8 +15,19 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 
-from lit_drl.contracts import DataPlan, EpisodePlan, Learner, ReplayPlan, RolloutPlan, SelfPlayPlan, StreamPlan
+from lit_drl.contracts import (
+    DataPlan,
+    DemonstrationPlan,
+    EpisodePlan,
+    Learner,
+    ReplayPlan,
+    RolloutPlan,
+    SelfPlayPlan,
+    StreamPlan,
+)
 from lit_drl.data.collector import Collector
+from lit_drl.data.demonstration_feeds import CloningFeed, PretrainingFeed
+from lit_drl.data.demonstrations import Demonstrations
 from lit_drl.data.feeds import TRAINING_SEEDS, EpisodeFeed, Feed, RolloutFeed, StreamFeed
 from lit_drl.data.hindsight import Goals
 from lit_drl.data.replay import check_replay_fits
@@ -35,7 +47,8 @@ log = logging.getLogger(__name__)
 
 FEEDS: dict[type, type[Feed]] = {RolloutPlan: RolloutFeed, EpisodePlan: EpisodeFeed, StreamPlan: StreamFeed}
 FREE_ON_RESUME = [
-    f"data.{name}" for name in ("total_frames", "info_keys", "num_workers", "save_replay", "replay_on_device")
+    f"data.{name}"
+    for name in ("total_frames", "info_keys", "num_workers", "save_replay", "replay_on_device", "demonstrations")
 ]
 NOT_FOR_GAMES = ("clip_rewards", "info_keys", "num_workers", "replay_on_device")
 
@@ -67,6 +80,10 @@ class RLDataModule(LightningDataModule):
         info_keys: Numbers in the env's `info` to log.
         num_workers: Processes that step the envs, for slow envs. With 0 they run in this process.
         atari: Preprocessing for Atari games.
+        demonstrations: An expert's episodes, for the methods that imitate: an .npz file, or the folder or id of
+            a local Minari dataset.
+        demonstration_episodes: Use only so many of them, from the first.
+        demonstration_stride: Use only every so many steps of each.
     """
 
     def __init__(
@@ -90,6 +107,9 @@ class RLDataModule(LightningDataModule):
         info_keys: Sequence[str] = (),
         num_workers: int = 0,
         atari: Atari = Atari(),  # noqa: B008  (never changed; a default lets the CLI list its fields)
+        demonstrations: str | Path | None = None,
+        demonstration_episodes: int | None = None,
+        demonstration_stride: int | None = None,
     ) -> None:
         super().__init__()
         self.recipe = EnvRecipe(env, env_kwargs or {}, wrappers, max_episode_steps, atari)
@@ -109,6 +129,13 @@ class RLDataModule(LightningDataModule):
             self._chosen["learning_starts"] = whole("learning_starts", learning_starts, 0)
         if frames_per_update is not None:
             self._chosen["frames_per_update"] = positive("frames_per_update", frames_per_update)
+        self._dataset = demonstrations
+        subset = {"demonstration_episodes": demonstration_episodes, "demonstration_stride": demonstration_stride}
+        self._subset = {name: size if size is None else whole(name, size) for name, size in subset.items()}
+        if not demonstrations and any(self._subset.values()):
+            raise UsageError("There are no demonstrations to take a part of. Give data.demonstrations too.")
+        self.demonstrations: Demonstrations | None = None
+        self._read_for: Any = None
         self.spaces: Spaces
         self.plan: DataPlan
         self.checkpoint_folder: Path | None = None  # if set, the replay is saved there and not in each checkpoint
@@ -134,9 +161,10 @@ class RLDataModule(LightningDataModule):
         self._require_frames_left(algorithm)
         algorithm.build(self.spaces)
         plan = algorithm.data_plan(self.total_frames)
-        unused = [name for name in self._chosen if not hasattr(plan, name)]
+        unused = [name for name in self._chosen if name not in vars(plan)]
         unused += ["batch_size"] * (isinstance(plan, EpisodePlan | StreamPlan) and "batch_size" in self._chosen)
         unused += ["replay_on_device"] * (self.replay_on_device and not isinstance(plan, ReplayPlan))
+        unused += ["demonstrations"] * (bool(self._dataset) and algorithm.demonstration_arrays() is None)
         if algorithm.plays_games:
             unused += [name for name in NOT_FOR_GAMES if getattr(self, name)]
         if unused:
@@ -144,6 +172,7 @@ class RLDataModule(LightningDataModule):
         self.plan = dataclasses.replace(plan, **self._chosen)
         if self.clip_rewards is None:
             self.clip_rewards = not algorithm.plays_games and self.recipe.is_atari
+        self._read_demonstrations(algorithm)
         if isinstance(self.plan, ReplayPlan):
             copies, device = trainer.num_devices if trainer else 1, self._device if self.replay_on_device else None
             if self.plan.hindsight:
@@ -158,7 +187,8 @@ class RLDataModule(LightningDataModule):
         """The settings as a config file holds them, with the chosen values filled in."""
         planned = {name: value for name, value in vars(self.plan).items() if name in settings_names(RLDataModule)}
         own = ("total_frames", "clip_rewards", "info_keys", "num_workers", "save_replay", "replay_on_device")
-        return self.describe_env() | plain({name: getattr(self, name) for name in own} | planned)
+        shown = {"demonstrations": str(self._dataset), **self._subset} if self._dataset else {}
+        return self.describe_env() | plain({name: getattr(self, name) for name in own} | planned | shown)
 
     def check_resumable(self, settings: dict[str, Any]) -> None:
         """Refuses to go on from a checkpoint whose data had other `settings`."""
@@ -212,10 +242,14 @@ class RLDataModule(LightningDataModule):
             self._goal_env = self.recipe.make() if plan.hindsight else None
             goals = Goals(self._goal_env, self.spaces, bool(self.clip_rewards)) if self._goal_env else None
             plan = self._replay_plan(plan)
-            kind = SelfPlayFeed if isinstance(plan, SelfPlayPlan) else ReplayFeed
+            kind: Callable[..., ReplayFeed] = SelfPlayFeed if isinstance(plan, SelfPlayPlan) else ReplayFeed
+            if plan.demonstrated:
+                kind = partial(PretrainingFeed, self.demonstrations)
             self._feed = kind(collector, plan, algorithm, self.total_frames, seed, device, goals)
             if self.checkpoint_folder:
                 self._feed.files = ReplayFiles(self.checkpoint_folder, algorithm.ranks.rank)
+        elif isinstance(plan, DemonstrationPlan):
+            self._feed = CloningFeed(self.demonstrations, collector, plan, algorithm, self.total_frames, seed)
         else:
             self._feed = FEEDS[type(plan)](collector, plan, algorithm, self.total_frames, seed)
         return self._feed
@@ -224,9 +258,11 @@ class RLDataModule(LightningDataModule):
         if (feed := self._feed) is None:
             return {}  # nothing has been collected
         replay = feed.replay_state() if isinstance(feed, ReplayFeed) and self.save_replay else None
-        return feed.rank_state() | {"replay": replay}
+        return feed.rank_state() | {"replay": replay, "demonstrations": self._checksum}
 
     def load_rank_state(self, state: dict[str, Any] | None) -> None:
+        if state and state.get("demonstrations") != self._checksum:
+            raise UsageError(f"'{self._dataset}' does not hold the demonstrations that the run learned from. {NEW_RUN}")
         self._resumed = state
 
     @contextmanager
@@ -256,6 +292,24 @@ class RLDataModule(LightningDataModule):
     def __getstate__(self) -> dict[str, Any]:
         """A copy for another process starts its own envs."""
         return vars(self) | dict.fromkeys(("_envs", "_feed", "_resumed", "checkpoint_folder", "trainer"))
+
+    @property
+    def _checksum(self) -> int | None:
+        return self.demonstrations.checksum if self.demonstrations else None
+
+    def _read_demonstrations(self, algorithm: Learner) -> None:
+        if (needs := algorithm.demonstration_arrays()) is None or self._read_for == (needs, self.plan):
+            return
+        if not self._dataset:
+            raise UsageError(
+                "This method learns from an expert. Give data.demonstrations: an .npz file, or a Minari dataset "
+                "such as `lit-drl record` writes."
+            )
+        episodes, stride = self._subset.values()
+        self.demonstrations = Demonstrations(
+            self._dataset, self.spaces, self.plan, needs, episodes, stride, bool(self.clip_rewards)
+        )
+        self._read_for = needs, self.plan
 
     def _require_frames_left(self, algorithm: Learner) -> None:
         if algorithm.frames >= self.total_frames:

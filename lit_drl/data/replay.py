@@ -23,9 +23,10 @@ class RolloutWriter(RoundRobinWriter):
     """Writes whole rollouts, so that each env's steps stay in order."""
 
     def extend(self, rollout: TensorDict) -> torch.Tensor:
-        start = self._storage.steps_written * self._storage.envs
-        self._storage.append(rollout)
-        return torch.arange(start, start + rollout.numel()) % self._storage.max_size
+        storage = self._storage
+        start = storage.steps_written * storage.envs
+        storage.append(rollout)
+        return storage.reserved + torch.arange(start, start + rollout.numel()) % (storage.rows * storage.envs)
 
 
 def make_replay(
@@ -45,9 +46,12 @@ def make_replay(
 
 def replay_over(storage: TransitionStorage, plan: ReplayPlan, generator: torch.Generator) -> ReplayBuffer:
     size = plan.samples_per_minibatch
+    sampler = PrioritySampler(plan.priorities, storage.max_size, size) if plan.priorities else RandomSampler()
+    if storage.reserved:
+        sampler.extend(torch.arange(storage.reserved))
     return ReplayBuffer(
         storage=storage,
-        sampler=PrioritySampler(plan.priorities, storage.max_size, size) if plan.priorities else RandomSampler(),
+        sampler=sampler,
         writer=RolloutWriter(compilable=True),
         collate_fn=lambda batch: batch,
         generator=generator,
@@ -58,7 +62,7 @@ def check_replay_fits(spaces: Spaces, plan: ReplayPlan, copies: int = 1, device:
     """Refuses a replay unless this machine has room for `copies` of it, or else `device` for one."""
     on_cuda = device is not None and device.type == "cuda"
     needed = plan.replay_size * bytes_per_frame(spaces, plan)
-    available = torch.cuda.get_device_properties(device).total_memory if on_cuda else _available_memory() // copies
+    available = torch.cuda.get_device_properties(device).total_memory if on_cuda else available_memory() // copies
     if needed > available:
         raise UsageError(
             f"A replay of {plan.replay_size:,} frames needs {needed / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB "
@@ -67,7 +71,7 @@ def check_replay_fits(spaces: Spaces, plan: ReplayPlan, copies: int = 1, device:
         )
 
 
-def _available_memory() -> int:
+def available_memory() -> int:
     """psutil sees the whole host, also from inside a container."""
     limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
     available = psutil.virtual_memory().available

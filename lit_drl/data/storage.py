@@ -27,6 +27,8 @@ class TransitionStorage(Storage):
     newest step, and its discount is γᵏ for the k steps taken. With a `device`, observations are kept there.
     """
 
+    reserved = 0  # indices below the ring's
+
     # TorchRL's MultiStep bootstraps past terminal states, and CatFrames never samples an episode's start.
     def __init__(
         self, spaces: Spaces, plan: ReplayPlan, compact: bool = True, device: torch.device | None = None
@@ -38,13 +40,17 @@ class TransitionStorage(Storage):
         self.steps_written = 0
         self._steps: dict[Key, Ring] = {}
         ring: MakeRing = partial(DeviceRing, device=device) if device else Ring
-        depths = _frame_depths(spaces) if compact else {}
+        depths = self.frame_depths() if compact else {}
         self._columns = {
             key: FrameColumn(ring, self.rows, self.envs, *layout, depths[key])
             if key in depths
             else PlainColumn(ring, self.rows, self.envs, *layout)
             for key, layout in spaces.layout.items()
         }
+
+    def frame_depths(self) -> dict[Key, int]:
+        """The inputs of which each frame is kept once, and how many frames make up each."""
+        return _frame_depths(self.spaces)
 
     def append(self, rollout: TensorDict) -> None:
         """Stores a rollout of shape [steps, envs] that carries on from the last."""
@@ -58,9 +64,11 @@ class TransitionStorage(Storage):
             before, after = rollout.get(key).numpy(), rollout.get(next_key(key)).numpy()
             column.write(stop, before, after, steps[STEP_COUNT])
 
-    def get(self, index: Any) -> TensorDict:
+    def get(self, index: Any, n_step: int | None = None) -> TensorDict:
+        """With `n_step`, plain transitions of that length."""
         index = np.asarray(index)
-        batch = self._read(*self._locate(index.ravel()))
+        places = self._locate(index.ravel())
+        batch = self._transitions(*places, n_step=n_step) if n_step else self._read(*places)
         shaped = {key: torch.as_tensor(values.reshape(index.shape + values.shape[1:])) for key, values in batch.items()}
         return TensorDict(shaped, shaped[REWARD].shape)
 
@@ -77,8 +85,10 @@ class TransitionStorage(Storage):
     def _read(self, steps: np.ndarray, envs: np.ndarray) -> dict[Key, Any]:
         return self._transitions(steps, envs)
 
-    def _transitions(self, steps: np.ndarray, envs: np.ndarray, outcomes: Arrays | None = None) -> dict[Key, Any]:
-        batch, extra_steps = self._returns(steps, envs, outcomes)
+    def _transitions(
+        self, steps: np.ndarray, envs: np.ndarray, outcomes: Arrays | None = None, n_step: int | None = None
+    ) -> dict[Key, Any]:
+        batch, extra_steps = self._returns(steps, envs, outcomes, n_step)
         ages = self._steps[STEP_COUNT].take(steps, envs)
         for key, column in self._columns.items():
             batch[key] = column.before(steps, envs, ages)
@@ -86,10 +96,10 @@ class TransitionStorage(Storage):
         return batch
 
     def _returns(
-        self, steps: np.ndarray, envs: np.ndarray, outcomes: Arrays | None = None
+        self, steps: np.ndarray, envs: np.ndarray, outcomes: Arrays | None = None, n_step: int | None = None
     ) -> tuple[dict[Key, Any], np.ndarray]:
         """All but the observations, and the steps taken beyond the first. `outcomes` replace the stored ones."""
-        window = steps + np.arange(self.n_step)[:, None]
+        window = steps + np.arange(n_step or self.n_step)[:, None]
         outcomes = outcomes or {key: self._steps[key].take(window, envs) for key in OUTCOMES}
         goes_on = ~outcomes[DONE] & (window < self.steps_written - 1)
         extra_steps = np.logical_and.accumulate(goes_on[:-1]).sum(0)

@@ -69,7 +69,7 @@ class LocalEnvs:
         if len({id(env.unwrapped) for env in self.envs}) < num_envs:
             raise UsageError("The env function returned the same env twice. Make a new one on each call.")
         self.num_envs, self.info_keys = num_envs, info_keys
-        self.spaces = _read_spaces(self.envs[0])
+        self.spaces = read_spaces(self.envs[0])
         self._float_keys = [leaf.key for leaf in self.spaces.leaves if leaf.dtype == np.float32]
         self._no_reports, self._no_flags = np.empty((num_envs, 0)), np.zeros(num_envs, np.bool_)
         self._journals = [Journal(env) for env in self.envs]
@@ -142,7 +142,7 @@ class LocalEnvs:
         for leaf in self.spaces.leaves:
             inputs[leaf.key][index] = leaf.pick(observation) if leaf.path else observation
         if self.spaces.masked:
-            mask = _find_mask(self.envs[index], observation, info)
+            mask = find_mask(self.envs[index], observation, info)
             if not final and (mask is None or not self.spaces.allows_an_action(mask)):
                 raise TrainingError(
                     "The env gave no legal action in the middle of an episode. "
@@ -178,7 +178,7 @@ def _reported(info: dict, key: str) -> float:
         raise UsageError(f"info['{key}'] is {info[key]!r}, not a number. Remove it from info_keys.") from None
 
 
-def _find_mask(env: gym.Env, observation: Any, info: dict) -> np.ndarray | None:
+def find_mask(env: gym.Env, observation: Any, info: dict) -> np.ndarray | None:
     if isinstance(observation, dict) and ACTION_MASK in observation:
         return flat_mask(observation[ACTION_MASK])
     if ACTION_MASK in info:
@@ -191,14 +191,14 @@ def flat_mask(mask: Any) -> np.ndarray:
     return (np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)).astype(np.bool_)
 
 
-def _read_spaces(env: gym.Env) -> Spaces:
+def read_spaces(env: gym.Env) -> Spaces:
     Spaces(env.observation_space, env.action_space)  # refuses unsupported spaces before the env runs
     started = env.reset(seed=0)
     if not (isinstance(started, tuple) and len(started) == 2 and isinstance(started[1], dict)):
         raise UsageError("The env's reset() must return (observation, info), as in Gymnasium.")
     observation, info = started
     discrete = isinstance(env.action_space, Discrete | MultiDiscrete)
-    mask = _find_mask(env, observation, info) if discrete else None
+    mask = find_mask(env, observation, info) if discrete else None
     spaces = Spaces(env.observation_space, env.action_space, mask is not None, _frame_stack(env))
     if mask is not None and len(mask) != sum(spaces.choices):
         raise UsageError(f"The action mask has {len(mask)} entries; {spaces.action} needs {sum(spaces.choices)}.")

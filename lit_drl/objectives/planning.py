@@ -43,11 +43,16 @@ class Model:
         best = np.isclose(legal_values, legal_values.max(1, keepdims=True), rtol=1e-12, atol=0)
         return best / best.sum(1, keepdims=True)
 
-    def evaluate(self, policy: np.ndarray, gamma: float) -> np.ndarray:
-        """The solution of v = r + γ P v under `policy`."""
+    def system(self, policy: np.ndarray, gamma: float) -> np.ndarray:
+        """I - γ P under `policy`."""
         system = np.eye(self.shape[0])
         onward = np.where(self.terminated, 0, gamma * self.chance * policy[self.state, self.action])
         np.subtract.at(system, (self.state, self.reached), onward)
+        return system
+
+    def evaluate(self, policy: np.ndarray, gamma: float) -> np.ndarray:
+        """The solution of v = r + γ P v under `policy`."""
+        system = self.system(policy, gamma)
         if gamma == 1 and np.linalg.matrix_rank(system) < len(system):
             raise TrainingError("The policy never ends some episodes, so it has no values at gamma 1. Lower gamma.")
         return np.linalg.solve(system, (policy * self.expectation(self.reward)).sum(1))

@@ -8,7 +8,9 @@ from torch.nn.functional import pad
 from lit_drl.contracts import (
     ACTION,
     ACTION_MASK,
+    DEMONSTRATED,
     DISCOUNT,
+    FIRST_STEP,
     HEAD_MASK,
     LOSS,
     NEXT,
@@ -41,13 +43,14 @@ class QLearningLoss(Loss):
 
     def forward(self, batch: TensorDict) -> TensorDict:
         with noise(self):
-            with torch.no_grad():
-                following = self._best(
-                    self.target(batch[NEXT]), self.is_double and self.online(batch[NEXT]), batch[NEXT]
-                )
+            following = self._following(batch[NEXT])
             with training(self.online):
                 outputs = self.online(batch)
         return TensorDict(self._compare(outputs, following, batch), batch.batch_size)
+
+    def _following(self, reached: TensorDict) -> Tensor:
+        with torch.no_grad():
+            return self._best(self.target(reached), self.is_double and self.online(reached), reached)
 
     def _best(self, by_target: Tensor, by_online: Tensor | bool, inputs: TensorDict) -> Tensor:
         judge = by_online if isinstance(by_online, Tensor) else by_target
@@ -63,6 +66,31 @@ class QLearningLoss(Loss):
             results[LOSS] = results[LOSS] * batch[HEAD_MASK].movedim(-1, 0)
         has_heads = loss.dim() > batch.batch_dims
         return {name: values.mean(0) for name, values in results.items()} if has_heads else results
+
+
+class DemonstrationLoss(QLearningLoss):
+    """DQfD (Hester et al., 2018): the one-step and n-step errors, and on an expert's steps the large-margin loss.
+
+    That is max_a [Q(s, a) + margin · (a ≠ a_E)] - Q(s, a_E). The priority is the one-step error.
+    """
+
+    margin, margin_weight = 0.8, 1.0
+
+    def forward(self, batch: TensorDict) -> TensorDict:
+        views = [batch.exclude(NEXT).set(NEXT, batch[FIRST_STEP]), batch] if FIRST_STEP in batch else [batch]
+        with noise(self):
+            followings = [self._following(view[NEXT]) for view in views]
+            with training(self.online):
+                outputs = self.online(batch)
+        results, *longer = (self._compare(outputs, *pair) for pair in zip(followings, views, strict=True))
+        shortfall = batch[DEMONSTRATED] * self._shortfall(self.form.mean(outputs), batch)
+        loss = results[LOSS] + sum(each[LOSS] for each in longer) + self.scale * self.margin_weight * shortfall
+        return TensorDict(results | {LOSS: loss, "margin_loss": shortfall}, batch.batch_size)
+
+    def _shortfall(self, values: Tensor, batch: TensorDict) -> Tensor:
+        taken = batch[ACTION][:, None] == torch.arange(values.shape[-1], device=values.device)
+        raised = torch.where(batch.get(ACTION_MASK, taken | True), values + self.margin * ~taken, -torch.inf)
+        return (raised.amax(-1) - (values * taken).sum(-1)).reshape(-1, taken.shape[0]).mean(0)  # over any heads
 
 
 class RecurrentQLearningLoss(QLearningLoss):

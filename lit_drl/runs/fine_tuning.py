@@ -11,7 +11,7 @@ from lit_drl.algorithms.base import Algorithm
 from lit_drl.contracts import CHECKPOINT_KEY
 from lit_drl.errors import UsageError
 from lit_drl.networks.encoder import Encoder, Preprocessor
-from lit_drl.networks.layers import Dense
+from lit_drl.networks.layers import Dense, Head
 from lit_drl.networks.recurrent import Core
 from lit_drl.networks.varied import VariedLinear
 from lit_drl.recipes import LIVE, is_ours
@@ -64,8 +64,8 @@ class Parent:
         loaded: dict[nn.Module, bool] = {}
         kinds = {}
         for path, part in _parts(model):
-            if path.startswith("novelty"):
-                continue  # what was new to the parent is new to this run too
+            if path.startswith(("novelty", "reward_model")):
+                continue  # what was new to the parent is new to this run too, and a discriminator is of one learner
             kind, is_random = SHARED_PARTS.get(type(part)), ".prior." in path and type(part) is not Preprocessor
             alike = [each for each in stored.values() if kind and type(each) is type(part) and each in actor]
             alike *= not is_random
@@ -73,6 +73,8 @@ class Parent:
             theirs = _layers(origin) if origin is not None else {}
             for place, layer in _layers(part).items():
                 loaded[layer], kinds[layer] = _load(layer, theirs.get(place)), kind or OUTPUTS
+        cloned = self.model.clones and not model.clones and self._lend_actions(model)
+        loaded |= {cloned: True} if cloned else {}
         for update in model.target_updates():
             update.init_()
         policy = [layer for layer in model.actor.modules() if layer in loaded]
@@ -90,13 +92,32 @@ class Parent:
             if model.frozen:
                 raise UsageError(f"{problem}, so they cannot be frozen with another. Leave {changed[0]} unset.")
             log.warning(f"{problem}, so they do not start with its policy. Leave {changed[0]} unset for that.")
-        model.pretrained = not changed and all(loaded[layer] for layer in policy)
+        model.pretrained = not changed and all(
+            loaded[layer] or (cloned and kinds[layer] == OUTPUTS) for layer in policy
+        )
         others = [layer for layer in loaded if layer not in policy and any(map(_learns, layer.parameters()))]
         for whose, layers in ("Policy", policy), ("Other networks", others):
             totals, hits = Counter(kinds[layer] for layer in layers), Counter(kinds[x] for x in layers if loaded[x])
             if layers:
                 counts = ", ".join(f"{kind} {hits[kind]} of {total}" for kind, total in totals.items())
                 log.info(f"{whose}, layers loaded from {self.source}: {counts}")
+
+    def _lend_actions(self, model: Algorithm) -> Head | None:
+        """Gives a clone's output layer to the one that chooses `model`'s actions, which it returns if that fits."""
+        theirs, ours = (next(iter(_heads(each.actor)), None) for each in (self.model, model))
+        if not (theirs and ours and self.model.spaces.action == model.spaces.action):
+            return None
+        rows, with_spread = theirs.out_features, (1,) if model.spaces.choices else (1, 2)
+        if ours.in_features != theirs.in_features or ours.out_features / rows not in with_spread:
+            return None
+        ours.weight.data[:rows], ours.bias.data[:rows] = theirs.weight, theirs.bias
+        if (squashes := model.actor.squashes) != self.model.actor.squashes:
+            log.info(f"Large actions differ from the clone's. For the same ones, train it with squash = {squashes}.")
+        return ours
+
+
+def _heads(actor: nn.Module) -> list[Head]:
+    return [module for module in actor.modules() if isinstance(module, Head)]
 
 
 def _learns(parameter: nn.Parameter) -> bool:

@@ -22,6 +22,7 @@ class RunOptions:
     init_from: str | Path | None
     ckpt_path: str | Path | None
     trust: bool
+    reward_from: str | Path | None = None
 
     def __post_init__(self) -> None:
         self.run_dir = None if self.run_dir is None else Path(self.run_dir).expanduser()
@@ -42,7 +43,7 @@ class RunOptions:
         return Path(self.ckpt_path).expanduser().resolve() in (self.run_dir.resolve(), (self.run_dir / LAST).resolve())
 
     def describe(self) -> dict[str, Any]:
-        sources = {"init_from": self.init_from, "ckpt_path": self.ckpt_path}
+        sources = {"init_from": self.init_from, "ckpt_path": self.ckpt_path, "reward_from": self.reward_from}
         return {
             "threads": self.threads,
             **{name: source and without_credentials(str(source)) for name, source in sources.items()},

@@ -50,7 +50,7 @@ def _match_stored_config(options: RunOptions, config: dict[str, Any]) -> None:
     if options.asks_to_resume:
         if not stored:
             raise UsageError(f"'{options.run_dir}' holds no run to resume. Give a run folder.")
-        config |= {name: stored.get(name) for name in ("init_from", "ckpt_path")}  # where the run first came from
+        config |= {name: stored.get(name) for name in ("init_from", "ckpt_path", "reward_from")}  # its origins
     if stored:
         remedy, free = (NEW_RUN, FREE_WHEN_ASKED) if options.asks_to_resume else (REPEAT_OR_RESUME, ())
         require_same(stored, config, remedy, free)

@@ -24,6 +24,7 @@ from lit_drl.runs.options import RunOptions
 from lit_drl.runs.progress import FrameProgress
 from lit_drl.runs.resuming import Start
 from lit_drl.runs.saving import SaveLast, Saving
+from lit_drl.runs.sources import load_reward
 from lit_drl.runs.tracking import Tracker, scrubbed
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ def train(
     init_from: str | Path | None = None,
     ckpt_path: str | Path | None = None,
     trust: bool = False,
+    reward_from: str | Path | None = None,
     **trainer_settings: Any,
 ) -> Path:
     """Trains as `lit-drl fit` does, and returns the run folder.
@@ -55,9 +57,12 @@ def train(
         init_from: A run folder, checkpoint or MLflow URI whose weights this run starts from.
         ckpt_path: A checkpoint or run folder to go on from. If it is `run_dir`'s own, this is `lit-drl resume`.
         trust: Let `init_from` construct the torso that it names.
+        reward_from: A run of inverse RL, whose reward replaces the env's.
         **trainer_settings: Passed to `lightning.Trainer`. Loggers and callbacks join the run's own.
     """
-    options = RunOptions(run_dir, evaluation or Evaluation(), saving or Saving(), threads, init_from, ckpt_path, trust)
+    options = RunOptions(
+        run_dir, evaluation or Evaluation(), saving or Saving(), threads, init_from, ckpt_path, trust, reward_from
+    )
     return Run(model, data, options, trainer_settings).fit()
 
 
@@ -111,6 +116,8 @@ class Run:
     def _build(self) -> Parent | None:
         """Builds the model for the env. Returns the parent, if it took weights from one."""
         options, own, parent = self.options, self.options.own_checkpoint, None
+        if options.reward_from:
+            self.model.use_reward(load_reward(own or options.reward_from))
         if options.init_from:
             source = str(own or options.init_from)  # once the run has saved, its parent may move or go
             parent = Parent(source, read_checkpoint(source), self.model, options.trust)

@@ -15,12 +15,16 @@ from lit_drl.contracts import CHECKPOINT_KEY
 from lit_drl.envs.recipe import EnvRecipe, EnvSource
 from lit_drl.errors import UsageError, whole
 from lit_drl.recipes import LIVE, rebuild
+from lit_drl.rewards.learned import LearnedReward
 from lit_drl.runs.checkpoints import expecting_damage, read_checkpoint
 from lit_drl.runs.contests import OPPONENTS, is_built_in, seeded_match
 from lit_drl.runs.evaluation import evaluation_envs, seeded_play
 from lit_drl.runs.store import is_uri
+from lit_drl.runs.tracking import without_credentials
 from lit_drl.runs.video import record_video
 from lit_drl.spaces import Spaces
+
+REWARD_PARTS = ("novelty.", "reward_model.")  # which a policy does without
 
 
 def load_policy(source: str | Path, *, trust: bool = False, torso: nn.Module | None = None) -> Policy:
@@ -32,6 +36,18 @@ def load_policy(source: str | Path, *, trust: bool = False, torso: nn.Module | N
         torso: An instance of the torso that it was trained with, for the weights to be loaded into a copy of.
     """
     return load_source(source, trust, torso).policy()
+
+
+def load_reward(source: str | Path) -> LearnedReward:
+    """The reward that a run of AIRL or MaxEntIRL recovered, for an algorithm's `reward`. Its `of` gives its values."""
+    checkpoint = read_checkpoint(source)
+    with expecting_damage(source):
+        stored = checkpoint[CHECKPOINT_KEY]
+        if not stored.get("reward"):
+            raise UsageError(
+                f"'{without_credentials(str(source))}' recovered no reward. Give a run of AIRL or MaxEntIRL."
+            )
+        return LearnedReward.from_stored(stored["reward"], Spaces.rebuild(stored["spaces"]))
 
 
 def evaluate(
@@ -113,13 +129,17 @@ def score(
     if isinstance(policy, GamePolicy):
         return seeded_match(policy.on(recipe.make_game()), None, range(episodes), seed, stochastic)
     with closing(evaluation_envs(recipe, episodes)) as envs:
-        if not policy.spaces.fits(envs.spaces):
-            raise UsageError(
-                f"The policy takes {policy.spaces}, but {recipe.name} has {envs.spaces}. Choose an env that matches."
-            )
+        require_fit(policy, envs.spaces, recipe)
         if video:
             record_video(policy, recipe, Path(video), seed, stochastic)
         return seeded_play(policy, envs, recipe, episodes, seed, stochastic)
+
+
+def require_fit(policy: Policy, spaces: Spaces, recipe: EnvRecipe) -> None:
+    if not policy.spaces.fits(spaces):
+        raise UsageError(
+            f"The policy takes {policy.spaces}, but {recipe.name} has {spaces}. Choose an env that matches."
+        )
 
 
 def load_source(source: str | Path, trust: bool, torso: nn.Module | None) -> Algorithm:
@@ -138,11 +158,11 @@ def load_algorithm(checkpoint: dict[str, Any], trust: bool, torso: nn.Module | N
         )
     with torch.random.fork_rng([]):  # initial weights are drawn, and then replaced
         torso = rebuild(torso_recipe, nn.Module, trust) if torso is None else torso
-        for_training: dict[str, Any] = {"optimizer": None, "optimizer_kwargs": {}, "bonus": None}
+        for_training: dict[str, Any] = {"optimizer": None, "optimizer_kwargs": {}, "bonus": None, "reward": None}
         algorithm = rebuild(stored["algorithm"], Algorithm, trust, torso=torso, **for_training)
         algorithm.build(Spaces.rebuild(stored["spaces"]))
     try:
-        algorithm.load_state_dict({k: v for k, v in checkpoint["state_dict"].items() if not k.startswith("novelty.")})
+        algorithm.load_state_dict({k: v for k, v in checkpoint["state_dict"].items() if not k.startswith(REWARD_PARTS)})
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
         raise UsageError(

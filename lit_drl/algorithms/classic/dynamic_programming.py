@@ -18,6 +18,7 @@ from lit_drl.errors import UsageError
 from lit_drl.networks.features import States
 from lit_drl.networks.value_functions import LinearValues, as_batch
 from lit_drl.objectives.planning import Model
+from lit_drl.rewards.learned import LearnedReward
 from lit_drl.spaces import Spaces
 
 
@@ -43,6 +44,9 @@ class Planner(ValueMethod):
         if not isinstance(self.spaces.observation, Discrete):
             raise UsageError(NO_MODEL)
         return super().defaults()
+
+    def connect_reward(self, reward: LearnedReward) -> None:
+        raise UsageError(f"{type(self).__name__} plans with the env's table. Leave reward unset, or use QLearning.")
 
     def make_actor(self) -> EpsilonGreedy:
         states = States(self.spaces)

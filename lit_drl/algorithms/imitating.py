@@ -1,0 +1,78 @@
+"""Runs a learned reward for any algorithm, and trains it if it is a discriminator."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+
+from lit_drl.contracts import DEMONSTRATED, REWARD, TERMINATED, Arrays, DataSource, ReplayPlan, Tensors, next_key
+from lit_drl.engine.gradients import GradientStep
+from lit_drl.engine.runner import Engine
+from lit_drl.errors import UsageError
+from lit_drl.rewards.adversarial import Adversarial
+from lit_drl.rewards.learned import LearnedReward
+
+
+class Imitating:
+    """With a replay, a discriminator learns from the samples, and they get its reward as they are drawn."""
+
+    def __init__(
+        self, reward: LearnedReward, engine: Engine, data: DataSource, record: Callable[[str, list[float]], None]
+    ) -> None:
+        if not reward.known:
+            raise UsageError("This reward has not been learned. Take one from a run of inverse RL, with --reward_from.")
+        self.reward: Any = reward
+        self.engine, self.data, self.record = engine, data, record
+        self.relabels = reward.learns and isinstance(data.plan, ReplayPlan)
+        self._of_arrays = engine.behaviour(lambda steps: {REWARD: reward(steps)}, "reward")
+        self.optimizers: list[torch.optim.Optimizer] = []
+        self._due = 0
+        if isinstance(reward, Adversarial):
+            adam = torch.optim.AdamW(
+                reward.parameters(), reward.learning_rate, weight_decay=reward.weight_decay, fused=True
+            )
+            self.optimizers = [adam]
+            self._step = GradientStep(dataclasses.replace(engine, batch_dims=1), reward.loss, adam, None, "reward")
+
+    def of_step(self, inputs: Arrays, outputs: Arrays, step: Any) -> np.ndarray:
+        """The reward for one step of each env, for an algorithm that cannot wait for the rollout."""
+        arrays = inputs | outputs | {next_key(key): values for key, values in step.reached.items()}
+        return self._of_arrays({key: arrays[key] for key in self.reward.in_keys})[REWARD]
+
+    def rewrite(self, rollout: TensorDict, frames_before: int) -> None:
+        """Replaces the env's rewards, which nothing then learns from."""
+        if self.reward.learns:
+            (frames,), period = self.engine.ranks.totals(rollout.numel()), self.reward.frames_per_update
+            period *= self.engine.ranks.count
+            self._due = (frames_before + frames) // period - frames_before // period
+        rollout[REWARD] = torch.zeros(rollout.shape) if self.relabels else self._rewards(rollout)
+
+    def relabel(self, stack: TensorDict) -> TensorDict:
+        """The stored rewards hold any bonus alone."""
+        return stack.set(REWARD, stack[REWARD] + self._rewards(stack)) if self.relabels else stack
+
+    def _rewards(self, batch: TensorDict) -> torch.Tensor:
+        steps = {key: batch[key].flatten(0, 1).to(self.engine.device) for key in self.reward.in_keys}
+        if self.reward.learns:
+            self.reward.count_ends(batch[TERMINATED], self.data.demonstrations.end_rate, self.engine.ranks)
+        if self._due:
+            self._learn(steps, batch.numel())
+        with torch.no_grad():
+            rewards = self.reward(TensorDict(steps, [batch.numel()])).reshape(batch.shape).cpu()
+        self.record("reward/mean", [float(rewards.mean())])
+        return rewards
+
+    def _learn(self, steps: Tensors, count: int) -> None:
+        device, size, metrics = self.engine.device, self.reward.batch_size, []
+        for _ in range(self._due):
+            shown, rows = self.data.demonstrations.sample(size), torch.randint(count, (size,), device=device)
+            batch = {key: torch.cat([own.index_select(0, rows), shown[key].to(device)]) for key, own in steps.items()}
+            if not metrics:
+                self.reward.preprocessor.update(self.reward.seen(TensorDict(batch, [2 * size])), self.engine.ranks)
+            metrics.append(self._step(batch | {DEMONSTRATED: torch.arange(2 * size, device=device) >= size}))
+        self._due = 0
+        for name, values in zip(self._step.metric_names, torch.stack(metrics, 1).tolist(), strict=True):
+            self.record(f"reward/{name}", values)

@@ -1,0 +1,125 @@
+"""Reading Minari datasets and .npz files as arrays with one row per step. Neither runs any code of the file's."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lit_drl.contracts import ACTION_MASK
+from lit_drl.errors import UsageError, missing_extra, suggestion
+from lit_drl.spaces import Spaces
+
+MINARI_ID = re.compile(r"(\w[\w-]*/)*\w[\w-]*-v\d+")
+FLAGS = ("terminations", "truncations")
+MASKS = "action_masks"
+
+
+class Dataset(NamedTuple):
+    steps: int
+    parts: Iterator[Mapping[str, np.ndarray]]  # whole episodes, under the names that an .npz file has
+
+
+def array_names(spaces: Spaces) -> dict[Any, str]:
+    """The array that holds each input of a policy. After a step, its name starts with next_."""
+    names = {leaf.key: ".".join(map(str, ("observations", *leaf.path))) for leaf in spaces.leaves}
+    mask = f"observations.{ACTION_MASK}" if spaces.mask_in_observation else MASKS
+    return names | ({ACTION_MASK: mask} if spaces.masked else {})
+
+
+def import_minari() -> Any:
+    try:
+        import h5py  # noqa: F401
+        import minari
+    except ImportError as error:
+        raise missing_extra("A Minari dataset", "minari") from error
+    return minari
+
+
+def locate(name: str | Path) -> Path:
+    """A path as it is. An id such as pendulum/expert-v0 lies among Minari's datasets, unless it is such a path."""
+    path = Path(name).expanduser()
+    if isinstance(name, str) and MINARI_ID.fullmatch(name) and not path.exists():
+        return import_minari().storage.get_dataset_path(name)
+    return path
+
+
+def open_dataset(name: str | Path, spaces: Spaces) -> Dataset:
+    if not (path := locate(name)).exists():
+        raise UsageError(
+            f"There are no demonstrations at '{path}'. Give an .npz file, or the folder or id of a Minari dataset. "
+            f"To make one, run: lit-drl record SOURCE --dataset {name}"
+        )
+    with _expecting_damage(path):
+        return _open_minari(path, spaces) if path.is_dir() else _open_npz(path, spaces)
+
+
+def _open_npz(path: Path, spaces: Spaces) -> Dataset:
+    if not zipfile.is_zipfile(path):
+        raise UsageError(f"'{path}' is not a whole .npz file. Write one with numpy.savez, or give a Minari folder.")
+    inputs = [f"{prefix}{name}" for prefix in ("", "next_") for name in array_names(spaces).values()]
+    with np.load(path, allow_pickle=False) as file:
+        if missing := [name for name in (*inputs, *FLAGS) if name not in file]:
+            near = suggestion(missing[0], set(file) - {*inputs, *FLAGS}).replace("Did you mean", "Is it the one named")
+            raise UsageError(f"'{path}' has no array '{missing[0]}'.{near} It needs {', '.join((*inputs, *FLAGS))}.")
+        arrays = {name: np.atleast_1d(file[name]) for name in (*inputs, *FLAGS, "actions", "rewards") if name in file}
+    return Dataset(len(arrays[inputs[0]]), iter([arrays]))
+
+
+def _open_minari(path: Path, spaces: Spaces) -> Dataset:
+    storages = import_minari().dataset.minari_storage.MinariStorage
+    folder = path / "data" if (path / "data").is_dir() else path
+    if not (folder / "metadata.json").exists():
+        raise UsageError(f"'{path}' is not a Minari dataset. Give the folder that holds data/metadata.json.")
+    if not {"observation_space", "action_space"} <= storages.read_raw_metadata(folder).keys():
+        # Minari would find them by making the env that the file names.
+        raise UsageError(f"'{path}' does not state its spaces. Add observation_space and action_space to its metadata.")
+    storage = storages.read(folder)
+    theirs = Spaces(storage.observation_space, storage.action_space, spaces.masked)
+    if not spaces.fits(theirs):
+        raise UsageError(
+            f"'{path}' has {theirs}, and the env has {spaces}. Use the env and wrappers that it was recorded with."
+        )
+    return Dataset(storage.total_steps, _minari_episodes(path, storage, spaces))
+
+
+def _minari_episodes(path: Path, storage: Any, spaces: Spaces) -> Iterator[dict[str, np.ndarray]]:
+    names = array_names(spaces)
+    with _expecting_damage(path):
+        for episode in storage.get_episodes(range(storage.total_episodes)):
+            inputs = {names[leaf.key]: leaf.pick(episode["observations"]) for leaf in spaces.leaves}
+            if spaces.masked:
+                holder = episode["observations"] if spaces.mask_in_observation else episode["infos"] or {}
+                if ACTION_MASK not in holder:
+                    raise UsageError(f"The env has action masks, and '{path}' has none in its infos. Record them too.")
+                inputs[names[ACTION_MASK]] = holder[ACTION_MASK]
+            arrays = {name: np.asarray(episode[name]) for name in ("actions", "rewards", *FLAGS)}
+            for name, values in inputs.items():
+                arrays |= {name: np.asarray(values)[:-1], f"next_{name}": np.asarray(values)[1:]}
+            yield arrays
+
+
+@contextmanager
+def _expecting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AssertionError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        remedy = (
+            "Save arrays of numbers, and no Python objects." if "pickle" in str(error) else "Copy or record it anew."
+        )
+        raise UsageError(f"Cannot read '{path}': {error}. {remedy}") from error
