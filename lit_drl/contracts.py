@@ -191,8 +191,8 @@ class DemonstrationPlan(DataPlan):
     """Minibatches of an expert's steps, each of which counts as a frame. No env is stepped."""
 
     batch_size: int
-    num_envs: ClassVar[int] = 1  # type: ignore[misc]
-    rollout_steps: ClassVar[int] = 1  # type: ignore[misc]
+    num_envs: int = field(default=1, init=False)  # so that the datamodule takes neither
+    rollout_steps: int = field(default=1, init=False)
 
     @property
     def updates_per_frame(self) -> float:

@@ -30,6 +30,6 @@ def test_the_wheel_solves_cartpole_outside_the_checkout_without_a_warning(tmp_pa
     assert scores["mean_return"] > 200  # a random policy gets 22
 
 
-@pytest.mark.parametrize(("name", "least"), [("own_env", 0.8), ("own_network", 150)])
+@pytest.mark.parametrize(("name", "least"), [("own_env", 0.8), ("own_network", 150), ("imitate", -150)])
 def test_examples_learn(name, least):
     assert runpy.run_path(ROOT / "examples" / f"{name}.py")["main"]() > least

@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from tensordict import TensorDict
 
-from lit_drl import A3C, DQN, RLDataModule
+from lit_drl import A3C, BC, DQN, MaxEntIRL, RLDataModule
 from lit_drl.algorithms.catalogue import library_algorithms
 from lit_drl.algorithms.classic.base import ValueMethod
 from lit_drl.algorithms.classic.control import Control
@@ -19,7 +19,8 @@ from tests.toys import LOPSIDED_ACTIONS, OFFSET_ACTIONS, table_walk
 
 # The shared suites run on Gymnasium toys. Those that play board games get the same checks in test_alphazero.py.
 GAME_PLAYERS = [cls for cls in library_algorithms() if cls.plays_games]
-ALGORITHMS = [cls for cls in library_algorithms() if not cls.plays_games]
+WITHOUT_REWARDS = [BC, MaxEntIRL]  # they get theirs in test_imitators.py
+ALGORITHMS = [cls for cls in library_algorithms() if cls not in GAME_PLAYERS + WITHOUT_REWARDS]
 ON_POLICY = [cls for cls in ALGORITHMS if issubclass(cls, OnPolicy)]
 DISCRETE = [cls for cls in ALGORITHMS if Discrete in cls.action_spaces]
 CONTINUOUS = [cls for cls in ALGORITHMS if Box in cls.action_spaces]
@@ -54,7 +55,7 @@ def small(cls, **settings):
 
 
 def has_replay(model):
-    return not isinstance(model, OnPolicy | ValueMethod)
+    return not isinstance(model, OnPolicy | ValueMethod | BC)
 
 
 def small_data(model, env, frames, **settings):

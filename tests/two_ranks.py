@@ -13,6 +13,7 @@ import torch.distributed as dist
 
 from lit_drl import DQN, PPO, AlphaZero, Evaluation, Reinforce, train
 from lit_drl.contracts import StreamPlan
+from tests.experts import IMITATORS, imitator
 from tests.games import TIC_TAC_TOE, tiny
 from tests.lives import SYNCHRONOUS, live, stateful, whole_and_resumed
 from tests.toys import Torso, Walk
@@ -110,11 +111,19 @@ def self_play(cls):
     return {"whole": weights(whole), "resumed": weights(resumed), "moves": moves, "metrics": metrics.history}
 
 
+def imitating(name):
+    watch, settings = Watch(), imitator(name) | TWO
+    whole = live(run_dir=f"{name}/whole", also=watch, **settings)
+    resumed = live(run_dir=f"{name}/resumed", stops=[50], **settings)
+    return {"whole": weights(whole), "resumed": weights(resumed), "seen": watch.batches[-1].rollout["observation"]}
+
+
 SCENARIOS = [
     (self_play, AlphaZero),
     *((scenario, cls) for scenario in (joined, resumed) for cls in SYNCHRONOUS),
     *((uneven, cls) for cls in (DQN, PPO, Reinforce)),
     (fine_tuned, PPO),
+    *((imitating, name) for name in IMITATORS),
 ]
 
 if __name__ == "__main__":
@@ -123,7 +132,7 @@ if __name__ == "__main__":
     results = {}
     try:
         for scenario, cls in SCENARIOS:
-            results[scenario.__name__, cls.__name__] = scenario(cls)
+            results[scenario.__name__, getattr(cls, "__name__", cls)] = scenario(cls)
     except BaseException:
         traceback.print_exc()  # the other rank fails once this one has gone
     Path(f"rank{rank}.pickle").write_bytes(pickle.dumps(results))

@@ -50,6 +50,6 @@ for axes, actions in zip(report.axes, (5, 10, 20), strict=True):
     needed.append(medians)
     what = f"Updates to an error of {GOAL} with {actions} actions: one stream, dueling"
     report.compare(what, "{:.0f}, {:.0f}".format(*medians), "fewer for dueling", medians[1] < medians[0] / 1.2)
-leads = [single - dueling for single, dueling in needed]
-report.compare("Dueling's lead, in updates", ", ".join(f"{x:.0f}" for x in leads), "growing", leads == sorted(leads))
+leads = [single / dueling for single, dueling in needed]
+report.compare("The ratio of the two", ", ".join(f"{x:.1f}" for x in leads), "growing", leads == sorted(leads))
 report.finish()

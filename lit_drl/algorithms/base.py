@@ -227,7 +227,11 @@ class Algorithm(Resumable):
     def rank_state(self) -> dict[str, Any]:
         mode = self.engine.mode
         capture = {"enabled": mode.enabled or self.execution == "eager", "calls": mode.calls}
-        own = {"recent_returns": self.statistics.recent_returns, "bonus": self.novelty and self.novelty.rank_state()}
+        own: dict[str, Any] = {
+            "recent_returns": self.statistics.recent_returns,
+            "bonus": self.novelty and self.novelty.rank_state(),
+        }
+        own["history"] = self._imitating and self._imitating.history
         return super().rank_state() | own | {"capture": capture}
 
     def load_rank_state(self, state: dict[str, Any]) -> None:
@@ -236,6 +240,8 @@ class Algorithm(Resumable):
         self.statistics.recent_returns.extend(state["recent_returns"])
         if self.novelty:
             self.novelty.load_rank_state(state["bonus"])
+        if self._imitating:
+            self._imitating.history = state["history"]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)

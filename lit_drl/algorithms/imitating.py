@@ -15,6 +15,8 @@ from lit_drl.errors import UsageError
 from lit_drl.rewards.adversarial import Adversarial
 from lit_drl.rewards.learned import LearnedReward
 
+HISTORY_BYTES = 32_000_000
+
 
 class Imitating:
     """With a replay, a discriminator learns from the samples, and they get its reward as they are drawn."""
@@ -30,6 +32,7 @@ class Imitating:
         self._of_arrays = engine.behaviour(lambda steps: {REWARD: reward(steps)}, "reward")
         self.optimizers: list[torch.optim.Optimizer] = []
         self._due = 0
+        self.history: Tensors = {}
         if isinstance(reward, Adversarial):
             adam = torch.optim.AdamW(
                 reward.parameters(), reward.learning_rate, weight_decay=reward.weight_decay, fused=True
@@ -58,15 +61,24 @@ class Imitating:
         steps = {key: batch[key].flatten(0, 1).to(self.engine.device) for key in self.reward.in_keys}
         if self.reward.learns:
             self.reward.count_ends(batch[TERMINATED], self.data.demonstrations.end_rate, self.engine.ranks)
-        if self._due:
-            self._learn(steps, batch.numel())
+            self._learn(steps if self.relabels else self._with_history(steps))
         with torch.no_grad():
             rewards = self.reward(TensorDict(steps, [batch.numel()])).reshape(batch.shape).cpu()
         self.record("reward/mean", [float(rewards.mean())])
         return rewards
 
-    def _learn(self, steps: Tensors, count: int) -> None:
-        device, size, metrics = self.engine.device, self.reward.batch_size, []
+    def _with_history(self, steps: Tensors) -> Tensors:
+        joined = {key: torch.cat([own, self.history.get(key, own[:0]).to(own)]) for key, own in steps.items()}
+        most = min(self.reward.history, HISTORY_BYTES // sum(own[0].nbytes for own in steps.values()))
+        self.history = {key: values[:most] for key, values in joined.items()}
+        return joined
+
+    def _learn(self, steps: Tensors) -> None:
+        if not self._due:
+            return
+        count = len(next(iter(steps.values())))
+        device, size = self.engine.device, self.reward.batch_size
+        metrics: list[torch.Tensor] = []
         for _ in range(self._due):
             shown, rows = self.data.demonstrations.sample(size), torch.randint(count, (size,), device=device)
             batch = {key: torch.cat([own.index_select(0, rows), shown[key].to(device)]) for key, own in steps.items()}

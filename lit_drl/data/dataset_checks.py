@@ -58,13 +58,13 @@ def _numbers(name: str, values: np.ndarray, shape: tuple[int, ...], dtype: Any) 
 
 
 def _require_within(name: str, values: np.ndarray, space: Any) -> None:
+    low: Any = 0
+    high: Any = 1
     if isinstance(space, Box):
         slack = ROUNDING * np.nan_to_num(space.high / 2 - space.low / 2, posinf=0)
         low, high = space.low - slack, space.high + slack
     elif isinstance(space, Discrete | MultiDiscrete):
         low, high = space.start, space.start + (space.n if isinstance(space, Discrete) else space.nvec) - 1
-    else:
-        low, high = 0, 1
     if (outside := (values < low) | (values > high)).any():
         raise Misfit(f"{name} holds {values[outside][0]}, outside the env's {space}. Save them as the env had them.")
 

@@ -84,7 +84,7 @@ class Demonstrations:
         return len(self._rows)
 
     def get(self, index: np.ndarray, n_step: int | None = None) -> TensorDict:
-        return self.storage.get(self._rows[index], n_step)
+        return self.storage.transitions(self._rows[index], n_step)
 
     def sample(self, *shape: int) -> TensorDict:
         return self.get(torch.randint(len(self), shape).numpy(), n_step=1)
@@ -120,10 +120,10 @@ class DemonstratedStorage(TransitionStorage):
     def __len__(self) -> int:
         return self.reserved + super().__len__()
 
-    def get(self, index: Any, n_step: int | None = None) -> TensorDict:
+    def get(self, index: Any) -> TensorDict:
         index = np.asarray(index)
         shown = index < self.reserved
-        sources = (self.demonstrations.get, index[shown]), (super().get, index[~shown] - self.reserved)
+        sources = (self.demonstrations.get, index[shown]), (self.transitions, index[~shown] - self.reserved)
         parts = [_with_first_step(get, rows, self.n_step) for get, rows in sources if len(rows)]
         batch = parts[0]
         if len(parts) > 1:

@@ -64,11 +64,15 @@ class TransitionStorage(Storage):
             before, after = rollout.get(key).numpy(), rollout.get(next_key(key)).numpy()
             column.write(stop, before, after, steps[STEP_COUNT])
 
-    def get(self, index: Any, n_step: int | None = None) -> TensorDict:
-        """With `n_step`, plain transitions of that length."""
+    def get(self, index: Any) -> TensorDict:
         index = np.asarray(index)
-        places = self._locate(index.ravel())
-        batch = self._transitions(*places, n_step=n_step) if n_step else self._read(*places)
+        return self._shaped(self._read(*self._locate(index.ravel())), index)
+
+    def transitions(self, index: np.ndarray, n_step: int | None = None) -> TensorDict:
+        """Plain transitions, which may be of another length than the plan's."""
+        return self._shaped(self._transitions(*self._locate(index.ravel()), n_step=n_step), index)
+
+    def _shaped(self, batch: dict[Key, Any], index: np.ndarray) -> TensorDict:
         shaped = {key: torch.as_tensor(values.reshape(index.shape + values.shape[1:])) for key, values in batch.items()}
         return TensorDict(shaped, shaped[REWARD].shape)
 

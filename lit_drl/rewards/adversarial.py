@@ -29,6 +29,8 @@ class Adversarial(LearnedReward):
         weight_decay: AdamW's, which keeps it from learning a few demonstrations by heart.
         batch_size: The learner's steps in each of its updates. As many of the expert's join them.
         frames_per_update: Frames that each rank collects per update.
+        history: Without a replay, so many of the learner's earlier steps join its latest rollout, up to 32 MB.
+            AIRL's paper does so too. It keeps the policy from circling back to what was told apart before.
     """
 
     learns = True
@@ -40,6 +42,7 @@ class Adversarial(LearnedReward):
         weight_decay: float = 1.0,
         batch_size: int = 128,
         frames_per_update: int = 128,
+        history: int = 40_000,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -47,6 +50,7 @@ class Adversarial(LearnedReward):
         self.weight_decay = in_range("weight_decay", weight_decay)
         self.batch_size = whole("The reward's batch_size", batch_size)
         self.frames_per_update = whole("The reward's frames_per_update", frames_per_update)
+        self.history = whole("history", history, 0)
 
     def logit(self, steps: TensorDict) -> Tensor:
         """The log of the odds that each step is the expert's."""

@@ -53,7 +53,7 @@ def record(
         torso: As in `load_policy`.
     """
     episodes, seed = whole("episodes", episodes), whole("seed", seed, 0, 2**30)
-    minari, folder = import_minari(), locate(dataset)
+    minari, folder = import_minari(), locate(dataset).resolve()  # Minari fails on a relative path
     if folder.suffix == ".npz":
         raise UsageError(f"'{dataset}' names an .npz file, and a Minari dataset is a folder. Leave the suffix out.")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
@@ -142,4 +142,5 @@ def _play(env: gym.Env, spaces: Spaces, act: Expert, seed: int, limit: int | Non
 
 
 def _stacked(space: gym.Space, items: list[Any]) -> Any:
-    return concatenate(space, items, create_empty_array(space, len(items)))
+    empty: Any = create_empty_array(space, len(items))
+    return concatenate(space, items, empty)

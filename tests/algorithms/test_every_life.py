@@ -14,6 +14,7 @@ from lightning.pytorch.plugins import MixedPrecision
 
 from lit_drl import DQN, PPO, TRPO, AlphaZero, Reinforce, UsageError, load_policy
 from tests import two_ranks
+from tests.experts import IMITATORS
 from tests.lives import SYNCHRONOUS, live, stateful, whole_and_resumed
 from tests.toys import Torso, Walk
 from tests.training import ALGORITHMS, IN_TORCH, Metrics, actions_for, fit, small, weights
@@ -34,7 +35,7 @@ def ranks(tmp_path_factory):
         for process in started:
             process.kill()
     results = [pickle.loads((folder / f"rank{rank}.pickle").read_bytes()) for rank in "01"]
-    return lambda scenario, cls: [each[scenario, cls.__name__] for each in results]
+    return lambda scenario, cls: [each[scenario, getattr(cls, "__name__", cls)] for each in results]
 
 
 @pytest.mark.parametrize("cls", ALGORITHMS)
@@ -107,6 +108,15 @@ def test_two_ranks_play_their_own_games_agree_on_promotions_and_resume_exactly(r
     assert not torch.equal(first["moves"], second["moves"])
     assert any(won for _, won in first["metrics"]["promotion/won"])
     assert len(first["metrics"]["eval/elo"]) == 2
+
+
+@on_two_ranks
+@pytest.mark.parametrize("name", IMITATORS)
+def test_two_ranks_imitate_with_one_reward_and_resume_exactly(name, ranks):
+    first, second = ranks("imitating", name)
+    for each in first["resumed"], second["whole"], second["resumed"]:
+        np.testing.assert_array_equal(each, first["whole"])
+    assert not torch.equal(first["seen"], second["seen"])
 
 
 @on_two_ranks

@@ -11,7 +11,8 @@ from lit_drl.cli.configs import bundled_names, read_config
 from lit_drl.config_text import parse_yaml
 from lit_drl.recipes import settings_names
 from lit_drl.runs.checkpoints import read_checkpoint
-from tests.training import ALGORITHMS, GAME_PLAYERS
+from tests.experts import episodes, saved
+from tests.training import ALGORITHMS, GAME_PLAYERS, WITHOUT_REWARDS
 
 QUICK = "--trainer.logger false --data.total_frames 100 --evaluation.episodes 1"
 CARTPOLE = "fit --config dqn/cartpole"
@@ -34,6 +35,10 @@ def test_every_bundled_config_trains(name, cli):
         flags += " --data.batch_size 2 --model.torso.channels 2 --model.simulations 1 --model.play_simulations 0"
         flags += " --model.promotion_games 0 --evaluation.opponent random"
         flags += " --data.env_kwargs.max_game_length 4" * data["env"].startswith("go")
+    if "demonstrations" in data:
+        flags = "--data.total_frames 24" if name.startswith("bc") else flags
+        flags += f" --data.demonstrations {saved(episodes(data['env'], count=1))}"
+        flags += " --model.pretraining 2" * name.startswith("dqfd")
     if name.startswith("a3c"):
         flags += " --model.workers 1"
     flags += " --model.execution eager --trainer.logger false --evaluation.episodes 1 --evaluation.target_return null"
@@ -43,7 +48,7 @@ def test_every_bundled_config_trains(name, cli):
     assert stored["counters"]["updates"] > 0
 
 
-@pytest.mark.parametrize("cls", ALGORITHMS + GAME_PLAYERS)
+@pytest.mark.parametrize("cls", ALGORITHMS + GAME_PLAYERS + WITHOUT_REWARDS)
 def test_every_setting_of_a_model_is_explained(cls, cli):
     status, out, _ = cli(f"fit --model.help {cls.__name__}")
     entries = {entry.split()[0].rstrip(","): " ".join(entry.split()[2:]) for entry in out.split("\n  --model.")[1:]}

@@ -61,7 +61,7 @@ class MaxEntIRL(Planner):
             raise UsageError("The demonstrations take an action that the env's table P lacks. Use their own env.")
 
     def iterate(self, values: np.ndarray) -> None:
-        shown = self.visits > 0
+        shown, gap = self.visits > 0, np.zeros(0)
 
         def loss() -> torch.Tensor:
             nonlocal values, gap
@@ -72,7 +72,6 @@ class MaxEntIRL(Planner):
             self.rewards.grad = torch.from_numpy(self.weight_penalty * rewards - gap)
             return torch.tensor(self.weight_penalty * rewards @ rewards / 2 - self.visits[shown] @ log_policy[shown])
 
-        gap = np.zeros(0)
         search = torch.optim.LBFGS([self.rewards], max_iter=STEPS_PER_ITERATION, line_search_fn="strong_wolfe")
         search.step(loss)
         self.record("train/loss", [float(loss())])  # also leaves the values at the rewards that the search chose
