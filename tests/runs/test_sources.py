@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import os
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from lit_drl import DQN, UsageError, evaluate, load_policy
+from lit_drl import DQN, UsageError, evaluate, load_policy, load_reward
 from tests.toys import Counter, Torso
 from tests.training import fit, small
 
@@ -35,6 +36,21 @@ def test_checkpoints_of_format_1_give_their_actions(name):
     policy = load_policy(STORED / f"{name}.ckpt")
     observations = np.linspace(-9, 9, 12).reshape(6, 2) * [1, -1]
     np.testing.assert_allclose([policy.act(each) for each in observations], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["rainbow", "airl"])
+def test_run_folders_of_format_1_go_on_with_their_replay_and_episodes(name, cli, caplog):
+    shutil.copytree(STORED / f"{name}-run", "run")
+    flags = f"--data.demonstrations {STORED / 'expert.npz'}" * (name == "airl")
+    assert cli(f"resume run --data.total_frames 128 --trust {flags}")[0] == 0
+    assert load_policy("run").frames == 128
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+@pytest.mark.parametrize("name", json.loads((STORED / "rewards.json").read_text()))
+def test_checkpoints_of_format_1_give_their_rewards(name):
+    observations, rewards = json.loads((STORED / "rewards.json").read_text())[name]
+    np.testing.assert_allclose(load_reward(STORED / name).of(observations), rewards, atol=1e-3)
 
 
 def test_loading_builds_no_env_and_draws_no_random_numbers(monkeypatch):
