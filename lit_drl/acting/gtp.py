@@ -110,16 +110,16 @@ class GoEngine:
         return "\n" + "\n".join(filter(None, str(self._state).splitlines()[1:]))  # an empty line would end the reply
 
     def do_final_score(self) -> str:
-        lead = area_lead(*self._stones()) - self.komi
+        lead = area_lead(*self._stones(self._state)) - self.komi
         return f"{'B' if lead > 0 else 'W'}+{abs(lead):g}" if lead else "0"
 
     @property
     def _state(self) -> State:
         return self._states[-1] if self._states else self.policy.game.start()
 
-    def _stones(self) -> np.ndarray:
+    def _stones(self, state: State) -> np.ndarray:
         """Black's and White's."""
-        return np.reshape(self._state.observation_tensor(0), (-1, self.size, self.size))[:2] > 0
+        return np.reshape(state.observation_tensor(0), (-1, self.size, self.size))[:2] > 0
 
     def _move(self, vertex: str) -> int:
         if vertex == "PASS":
@@ -134,12 +134,16 @@ class GoEngine:
         if (player := COLOURS.get(colour.lower())) is None:
             raise RefusalError("syntax error")
         state = self._passed_to(player, self._state)
-        if state.is_terminal():
-            state = self.policy.game.start()
-            for owner, stones in enumerate(self._stones()):
-                for point in np.flatnonzero(stones):
-                    state = self._passed_to(owner, state).child(point)
-        return self._passed_to(player, state)
+        return self._passed_to(player, self._reopened(state)) if state.is_terminal() else state
+
+    def _reopened(self, ended: State) -> State:
+        """The same stones without their past. A last stone is played as it was, which keeps its ko."""
+        *earlier, last = ended.history()
+        before, state = self.policy.game.start(earlier), self.policy.game.start()
+        for owner, stones in enumerate(self._stones(before)):
+            for point in np.flatnonzero(stones):
+                state = self._passed_to(owner, state).child(point)
+        return state if last == self._pass else self._passed_to(before.current_player(), state).child(last)
 
     def _passed_to(self, player: int, state: State) -> State:
         return state.child(self._pass) if state.current_player() == 1 - player else state

@@ -49,6 +49,12 @@ def test_either_side_may_move_at_any_time_and_stones_are_taken():
     assert board.split() == ["=", "3", "++O", "2", "X+O", "1", "+X+", "ABC"]
 
 
+def test_a_ko_holds_after_a_move_that_repeats_a_position():
+    vertices = ["B2", "B1", "A1", "A2", "C2", "B3", "C3", "A3", "A1", "A2", "A3", "B3", "A3"]
+    moves = (f"play {'bw'[number % 2]} {vertex}" for number, vertex in enumerate(vertices))
+    assert replies(*moves, game="go(board_size=3)") == ["="] * 12 + ["? illegal move"]
+
+
 def test_it_plays_on_past_the_length_that_it_trained_on_and_another_engine_agrees():
     mover, follower = (GoEngine(searcher("go(board_size=5,max_game_length=6)", 2, arbitrary)) for _ in range(2))
     for colour in "bw" * 30:
