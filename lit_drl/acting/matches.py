@@ -17,7 +17,7 @@ SHORT_GAME = 12  # moves
 
 @dataclass(frozen=True)
 class MatchScores(Scores):
-    """Each return is a game's outcome, from -1 to 1. The policy is the first player in games 0, 2, 4 and so on."""
+    """Each return is a game's outcome, from -1 to 1. The policy is OpenSpiel's player 0 in games 0, 2, 4 and so on."""
 
     @property
     def wins(self) -> int:

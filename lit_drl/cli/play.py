@@ -34,7 +34,7 @@ def _play(options: argparse.Namespace) -> None:
     if options.gtp:
         GoEngine(policy).serve(sys.stdin, sys.stdout)
     else:
-        _play_person(policy, int(options.second))
+        _play_person(policy, options.second)
 
 
 def _load(source: str | Path, trust: bool, simulations: int | None, **_: Any) -> "GamePolicy":
@@ -43,9 +43,10 @@ def _load(source: str | Path, trust: bool, simulations: int | None, **_: Any) ->
     return load_player(source, trust, simulations)
 
 
-def _play_person(policy: "GamePolicy", person: int) -> None:
+def _play_person(policy: "GamePolicy", second: bool) -> None:
     game, state = policy.game, policy.game.start()
-    print(f"You move {('first', 'second')[person]} in {game.name}. Type quit to stop.")
+    person = state.current_player() ^ second  # in chess, player 1 starts
+    print(f"You move {('first', 'second')[second]} in {game.name}. Type quit to stop.")
     while not state.is_terminal():
         names = game.move_names(state)
         if state.current_player() != person:

@@ -46,6 +46,7 @@ class BoardGame:
 
     A stone game's planes are AlphaGo Zero's: the mover's stones and the opponent's, for each position from the
     present one back. Any other game has OpenSpiel's observation. A last plane is 1 if the first player is to move.
+    The first player is OpenSpiel's player 0, also where that one moves second, as in chess.
     """
 
     def __init__(self, name: Any, parameters: dict[str, Any] | None = None) -> None:

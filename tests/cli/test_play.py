@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 from lit_drl import load_policy
-from tests.games import random_game, tiny
+from tests.games import random_game, searcher, tiny
 from tests.training import fit
 
 DQN = "../runs/format-1/DQN.ckpt"
@@ -58,6 +58,13 @@ def test_a_person_may_move_second_and_leave(cli, sources, monkeypatch):
     assert status == 0
     assert out.splitlines()[1].startswith("The policy plays")
     assert "not a legal move" not in out
+
+
+@pytest.mark.parametrize("flag", ["", "--second"])
+def test_who_starts_does_not_follow_open_spiels_numbers(flag, cli, monkeypatch):
+    monkeypatch.setattr("lit_drl.runs.sources.load_player", lambda *_: searcher("chess", 0))  # White is player 1
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    assert ("The policy plays" in cli(f"play chess {flag}")[1]) == bool(flag)
 
 
 def test_gtp_has_standard_output_to_itself(cli, sources, monkeypatch):
