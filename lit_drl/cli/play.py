@@ -1,6 +1,7 @@
 """`lit-drl play`: a board game against a person, or against a Go program."""
 
 import argparse
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,8 @@ def _play(options: argparse.Namespace) -> None:
     from lit_drl.acting.gtp import GoEngine
 
     policy = call(_load, options)
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")  # a stray byte must not end the game
     if options.gtp:
         GoEngine(policy).serve(sys.stdin, sys.stdout)
     else:

@@ -67,6 +67,11 @@ def test_who_starts_does_not_follow_open_spiels_numbers(flag, cli, monkeypatch):
     assert ("The policy plays" in cli(f"play chess {flag}")[1]) == bool(flag)
 
 
+def test_bytes_that_are_no_text_are_only_a_bad_command(cli, sources, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xff\nname # caf\xe9\n"), "utf-8"))
+    assert cli(f"play {sources[1]} --gtp")[:2] == (0, "? unknown command\n\n= lit-drl\n\n")
+
+
 def test_gtp_has_standard_output_to_itself(cli, sources, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("komi 0.5\nplay b b2\nfinal_score\n"))
     status, out, err = cli(f"play {sources[1]} --gtp")
