@@ -167,21 +167,23 @@ def _load(name: Any, parameters: dict[str, Any]) -> Any:
             given[key] = float(value) if type(value) is int and type(known[kind][key]) is float else value
         rules = pyspiel.load_game(kind, given)
         rules.new_initial_state()  # where some parameters are first checked
-    except (pyspiel.SpielError, TypeError) as error:
+    except UsageError:
+        raise
+    except (pyspiel.SpielError, TypeError, ValueError, IndexError) as error:
         cause = str(error).strip().splitlines()[0]
         raise UsageError(f"OpenSpiel cannot make '{name}': {cause} Check its parameters.") from error
     return rules
 
 
 def _require_playable(rules: Any, name: str) -> None:
-    kind, traits = rules.get_type(), _open_spiel().GameType
+    kind, traits, start = rules.get_type(), _open_spiel().GameType, rules.new_initial_state()
     faults = {
-        "chance": kind.chance_mode != traits.ChanceMode.DETERMINISTIC,
+        "chance": kind.chance_mode != traits.ChanceMode.DETERMINISTIC or start.is_chance_node(),  # as in Chess960
         "hidden information": kind.information != traits.Information.PERFECT_INFORMATION,
         "simultaneous moves": kind.dynamics != traits.Dynamics.SEQUENTIAL,
         f"{rules.num_players()} player(s)": rules.num_players() != 2,
         "outcomes that do not sum to zero": kind.utility != traits.Utility.ZERO_SUM,
-        "no first move": not rules.new_initial_state().legal_actions(),
+        "no first move": rules.num_players() == 2 and not start.legal_actions(),  # a crossword cannot list them
         "no observation tensor": not kind.provides_observation_tensor,
     }
     if found := [fault for fault, present in faults.items() if present]:

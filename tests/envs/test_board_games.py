@@ -13,6 +13,10 @@ from tests.games import random_game
     ("name", "message"),
     [
         ("backgammon", "'backgammon' has chance"),
+        ("chess(chess960=true)", "has chance"),
+        ("crossword", "1 player"),
+        ("nfg_game", "cannot make"),
+        ("connect_four(rows=-1)", "cannot make"),
         ("phantom_ttt", "has hidden information"),
         ("kuhn_poker", "chance and hidden information"),
         ("oshi_zumo", "simultaneous moves"),
