@@ -159,7 +159,7 @@ def _load(name: Any, parameters: dict[str, Any]) -> Any:
             "Self-play needs a game string, such as connect_four or 'go(board_size=9)'."
         )
     try:
-        given = pyspiel.game_parameters_from_string(name) | parameters
+        given = pyspiel.game_parameters_from_string(name.replace(", ", ",")) | parameters
         del given["name"]
         for key, value in given.items():
             if key not in known[kind]:

@@ -42,7 +42,7 @@ def test_without_open_spiel_the_extra_is_named(monkeypatch):
 
 
 def test_parameters_replace_those_of_the_string_and_are_stored():
-    spaces = BoardGame("go(board_size=9,komi=0.5)", {"board_size": 5, "komi": 3}).spaces
+    spaces = BoardGame("go(board_size=9, komi=0.5)", {"board_size": 5, "komi": 3}).spaces
     stored = BoardGame(Spaces.rebuild(spaces.describe()).game)
     assert (stored.parameters["komi"], stored.moves, stored.spaces.observation.shape) == (3.0, 26, (17, 5, 5))
 
