@@ -126,7 +126,9 @@ class BoardGame:
         assert self._stones
         moves, order = state.history(), list(self._stones.planes[:: 1 if planes[-1, 0, 0] else -1])
         depth = min(self.history - 1, len(moves))
-        earlier = self.start(moves[: len(moves) - depth])
+        earlier = state.get_game().new_initial_state()  # its own, which may have a handicap
+        for move in moves[: len(moves) - depth]:
+            earlier.apply_action(move)
         for back in range(depth, 0, -1):
             self._observer.set_from(earlier, 0)
             planes[2 * back : 2 * back + 2] = self._observer.tensor.reshape(self._observed)[order]

@@ -65,6 +65,12 @@ def test_go_has_eight_positions_of_history():
     assert stones == [[], [1, 5], [0], [1], [], [1], *[[]] * 11]
 
 
+def test_the_history_of_a_handicap_game_is_its_own_whichever_game_reads_it():
+    plain, handicap = BoardGame("go"), BoardGame("go(handicap=2)")
+    states = [handicap.start([0, 1])]
+    np.testing.assert_array_equal(plain.read(states).planes, handicap.read(states).planes)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_history_from_a_parents_planes_equals_history_played_again(seed):
     game = BoardGame("go(board_size=4)")
