@@ -172,7 +172,7 @@ class AlphaZero(Algorithm):
         before = self.frames
         super().training_step(experience)
         period = self.promotion_period or math.ceil(self.schedule_frames / 20)
-        due = self.frames // period > before // period or before < self.schedule_frames <= self.frames
+        due = self.frames // period > before // period or self.frames >= self._data.total_frames
         if self.promotion_games and due and self.updates:
             self._challenge()
 

@@ -128,6 +128,12 @@ def test_a_stock_trainer_resumes_without_the_window_too(caplog):
     assert model.updates == (64 - 32) / 4 + (160 - 64 - 32) / 4
 
 
+def test_an_extended_run_ends_with_a_match_too():
+    fit(tiny(), "tic_tac_toe", 64).save_checkpoint("a.ckpt")
+    fit(tiny(), "tic_tac_toe", 96, {"logger": (metrics := Metrics())}, ckpt_path="a.ckpt")
+    assert [frames for frames, _ in metrics.history["promotion/won"]] == [96]
+
+
 def test_a_run_too_short_for_one_game_says_so(caplog):
     fit(model := tiny(), "connect_four", 16, learning_starts=0)
     assert model.updates == 0
