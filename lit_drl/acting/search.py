@@ -7,7 +7,7 @@ import numpy as np
 
 from lit_drl.contracts import ACTION_MASK, OBSERVATION, PRIOR, VALUE, Behaviour, Search
 from lit_drl.envs.board_games import BoardGame, Positions, State
-from lit_drl.errors import DIVERGED, TrainingError
+from lit_drl.errors import DIVERGED, TrainingError, UsageError
 
 ILLEGAL = -1.0  # in place of a prior
 
@@ -176,7 +176,11 @@ class Forest:
     def _make_room(self, size: int) -> None:
         if size > (room := self._nodes["turn"].shape[1]):
             for name, column in self._nodes.items():
-                self._nodes[name] = np.zeros((len(column), max(size, room * 3 // 2), *column.shape[2:]), column.dtype)
+                shape = (len(column), max(size, room * 3 // 2), *column.shape[2:])
+                try:
+                    self._nodes[name] = np.zeros(shape, column.dtype)
+                except MemoryError as error:
+                    raise UsageError(f"Trees of {size:,} nodes do not fit in memory. Lower simulations.") from error
                 self._nodes[name][:, :room] = column
 
 

@@ -84,6 +84,7 @@ def test_gtp_has_standard_output_to_itself(cli, sources, monkeypatch):
     [
         ("play {0} --gtp", "GTP is for Go"),
         ("play {0} --simulations -1", "simulations must be"),
+        ("evaluate {0} --simulations 1e16", "do not fit in memory"),
         ("play {2}", "plays no board game"),
         ("evaluate {0} --opponent mcts", "no opponent 'mcts'. Give"),
         ("evaluate {0} --opponent {1}", "cannot play tic_tac_toe"),
