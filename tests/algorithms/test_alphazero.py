@@ -1,6 +1,7 @@
 """AlphaZero's own rules, and on a game the checks that the shared suites make on Gymnasium toys."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import lightning as L
@@ -13,9 +14,10 @@ from tensordict import TensorDict
 from lit_drl import DQN, AlphaZero, Evaluation, Linear, ResNet, RLDataModule, TrainingError, UsageError, load_policy
 from lit_drl.acting.matches import MatchScores, play_match, random_player
 from lit_drl.algorithms.alphazero import AlphaZeroLoss
+from lit_drl.data.self_play import SelfPlay
 from lit_drl.networks.layers import Head
 from lit_drl.networks.torsos import Flatten
-from tests.games import TIC_TAC_TOE, tiny
+from tests.games import TIC_TAC_TOE, arbitrary, tiny
 from tests.lives import live, whole_and_resumed
 from tests.training import GAME_PLAYERS, Forward, Metrics, Watch, fit, weights
 
@@ -126,6 +128,17 @@ def test_a_stock_trainer_resumes_without_the_window_too(caplog):
     fit(model := tiny(), "tic_tac_toe", 160, ckpt_path="a.ckpt", save_replay=False)
     assert "fills anew" in caplog.text
     assert model.updates == (64 - 32) / 4 + (160 - 64 - 32) / 4
+
+
+@pytest.mark.parametrize(
+    ("name", "share", "varies"), [("nim", 0, False), ("nim", 0.25, True), ("tic_tac_toe", 0, True)]
+)
+def test_noise_and_random_symmetries_each_vary_the_search_of_self_play(name, share, varies):
+    model = tiny(simulations=20, noise_share=share)
+    RLDataModule(name, num_envs=1).connect(model)
+    games = SelfPlay(model.game, replace(model.data_plan(100), num_envs=1), arbitrary)
+    policies = {games.choose(games.reset(seed))["search_policy"].tobytes() for seed in range(4)}
+    assert (len(policies) > 1) == varies
 
 
 def test_an_extended_run_ends_with_a_match_too():
