@@ -75,7 +75,8 @@ def rollout_player(game: BoardGame, simulations: int, seed: int) -> Player:
 
 def _openings(game: BoardGame, moves: int, seed: int) -> Iterator[State]:
     """None comes again until new ones are hard to find, as two deterministic players would repeat its games."""
-    rng, seen, misses = np.random.default_rng(seed), set(), 0
+    rng, misses = np.random.default_rng(seed), 0
+    seen: set[str] = set()
     while True:
         state = game.start()
         for _ in range(moves):
