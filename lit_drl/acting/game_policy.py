@@ -15,7 +15,7 @@ from lit_drl.envs.board_games import BoardGame, State
 from lit_drl.errors import UsageError, whole
 from lit_drl.networks.board import BoardNetwork
 
-MOST_NODES = 100_000  # searched at once, which bounds the memory of a large batch
+MOST_NODES, MOST_EDGES = 100_000, 30_000_000  # searched at once, which bounds the memory of a large batch
 
 
 class GameActor(Actor):
@@ -59,7 +59,8 @@ class GamePolicy(Policy):
         for state in observations:
             self._check(state)
         settings = replace(self.search, simulations=whole("simulations", self.simulations, 0))
-        moves, most = np.zeros(len(observations), np.int64), max(MOST_NODES // (settings.simulations + 1), 1)
+        nodes = min(MOST_NODES, MOST_EDGES // self.game.moves)
+        moves, most = np.zeros(len(observations), np.int64), max(nodes // (settings.simulations + 1), 1)
         for first in range(0, len(moves), most):
             forest = Forest(self.game, observations[first : first + most], settings, self.network)
             forest.search()

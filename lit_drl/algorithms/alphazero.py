@@ -162,6 +162,11 @@ class AlphaZero(Algorithm):
     def make_policy(self) -> GamePolicy:
         return self._player(self.actor.eval(), self.play_simulations)
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self._data.plan.batch_size == 1:
+            raise UsageError("Batch normalisation cannot learn from one position. Raise data.batch_size.")
+
     def on_train_start(self) -> None:
         super().on_train_start()
         if not self.frames:  # fine-tuning starts from the parent's policy, not from its last challenger

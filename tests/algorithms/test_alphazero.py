@@ -254,3 +254,8 @@ def test_learns_on_cuda(precision, caplog):
     outcomes = play_match(model.game, load_policy("a.ckpt").act_batch, random_player(0), range(400), seed=0)
     assert MatchScores(0, outcomes).score > 0.76
     assert "eagerly" not in caplog.text
+
+
+def test_a_batch_of_one_position_is_refused():
+    with pytest.raises(UsageError, match="Raise data"):
+        fit(tiny(), "nim", 16, batch_size=1)
