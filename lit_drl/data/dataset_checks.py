@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from lit_drl.contracts import ACTION, ACTION_MASK, DONE, REWARD, STEP_COUNT, TERMINATED, Arrays, next_key
 from lit_drl.data.datasets import FLAGS, array_names
+from lit_drl.envs.batch import LIFE_LOST
 from lit_drl.spaces import Spaces
 
 ROUNDING = 1e-4  # of the half-range, by which a continuous action may pass its bounds
@@ -19,7 +20,7 @@ class Misfit(Exception):
 
 
 def checked_steps(arrays: Mapping[str, np.ndarray], spaces: Spaces, first: int) -> Arrays:
-    """Whole episodes, which start at the dataset's step `first`. Absent actions and rewards become 0."""
+    """Whole episodes, which start at the dataset's step `first`. An absent array becomes 0."""
     names = array_names(spaces)
     count = len(arrays[next(iter(names.values()))])
     for name, values in arrays.items():
@@ -40,6 +41,7 @@ def checked_steps(arrays: Mapping[str, np.ndarray], spaces: Spaces, first: int) 
     steps[STEP_COUNT] = np.arange(count) - starts.repeat(np.diff(starts, append=count))
     steps[REWARD] = _numbers("rewards", arrays.get("rewards", np.zeros(count)), (), np.float32)
     steps[ACTION] = _actions(arrays["actions"], spaces, steps) if "actions" in arrays else np.zeros(count, np.int8)
+    steps[LIFE_LOST] = _numbers(LIFE_LOST, arrays.get(LIFE_LOST, np.zeros(count)), (), np.bool_)
     return steps
 
 

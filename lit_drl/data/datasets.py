@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lit_drl.contracts import ACTION_MASK
+from lit_drl.envs.batch import LIFE_LOST
 from lit_drl.errors import UsageError, missing_extra, suggestion
 from lit_drl.spaces import Spaces
 
 MINARI_ID = re.compile(r"(\w[\w-]*/)*\w[\w-]*-v\d+")
 FLAGS = ("terminations", "truncations")
 MASKS = "action_masks"
+OPTIONAL = ("actions", "rewards", LIFE_LOST)
 
 
 class Dataset(NamedTuple):
@@ -66,7 +68,7 @@ def _open_npz(path: Path, spaces: Spaces) -> Dataset:
         if missing := [name for name in (*inputs, *FLAGS) if name not in file]:
             near = suggestion(missing[0], set(file) - {*inputs, *FLAGS}).replace("Did you mean", "Is it the one named")
             raise UsageError(f"'{path}' has no array '{missing[0]}'.{near} It needs {', '.join((*inputs, *FLAGS))}.")
-        arrays = {name: np.atleast_1d(file[name]) for name in (*inputs, *FLAGS, "actions", "rewards") if name in file}
+        arrays = {name: np.atleast_1d(file[name]) for name in (*inputs, *FLAGS, *OPTIONAL) if name in file}
     return Dataset(len(arrays[inputs[0]]), iter([arrays]))
 
 
@@ -91,13 +93,16 @@ def _minari_episodes(path: Path, storage: Any, spaces: Spaces) -> Iterator[dict[
     names = array_names(spaces)
     with _expecting_damage(path):
         for episode in storage.get_episodes(range(storage.total_episodes)):
+            infos = episode["infos"] or {}
             inputs = {names[leaf.key]: leaf.pick(episode["observations"]) for leaf in spaces.leaves}
             if spaces.masked:
-                holder = episode["observations"] if spaces.mask_in_observation else episode["infos"] or {}
+                holder = episode["observations"] if spaces.mask_in_observation else infos
                 if ACTION_MASK not in holder:
                     raise UsageError(f"The env has action masks, and '{path}' has none in its infos. Record them too.")
                 inputs[names[ACTION_MASK]] = holder[ACTION_MASK]
             arrays = {name: np.asarray(episode[name]) for name in ("actions", "rewards", *FLAGS)}
+            if LIFE_LOST in infos:
+                arrays[LIFE_LOST] = np.asarray(infos[LIFE_LOST])[1:]  # the first info is the reset's
             for name, values in inputs.items():
                 arrays |= {name: np.asarray(values)[:-1], f"next_{name}": np.asarray(values)[1:]}
             yield arrays

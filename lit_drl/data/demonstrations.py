@@ -26,6 +26,7 @@ from lit_drl.data.dataset_checks import Misfit, checked_steps
 from lit_drl.data.datasets import open_dataset
 from lit_drl.data.replay import available_memory
 from lit_drl.data.storage import TransitionStorage, bytes_per_frame
+from lit_drl.envs.batch import LIFE_LOST
 from lit_drl.errors import UsageError
 from lit_drl.spaces import Spaces
 
@@ -49,6 +50,7 @@ class Demonstrations:
         episodes: int | None = None,
         stride: int | None = None,
         clip_rewards: bool = False,
+        terminal_on_life_loss: bool = True,
     ) -> None:
         dataset = open_dataset(source, spaces)
         gamma, n_step = (plan.gamma, plan.n_step) if isinstance(plan, ReplayPlan) else (1.0, 1)
@@ -68,6 +70,7 @@ class Demonstrations:
                     raise Misfit(f"it has no {missing[0]}, which this method learns from. Add that array.")
                 steps = checked_steps(arrays, spaces, self.storage.steps_written)
                 steps[REWARD] = steps[REWARD].clip(-1, 1) if clip_rewards else steps[REWARD]
+                steps[LIFE_LOST] = steps[LIFE_LOST] & terminal_on_life_loss
                 places.append(self._take(steps, episodes and episodes - self.episodes))
                 if self.episodes == episodes:
                     break
@@ -92,6 +95,8 @@ class Demonstrations:
     def _take(self, steps: Arrays, episodes: int | None) -> np.ndarray:
         """Stores the first `episodes` of `steps`, and returns each step's place in its episode."""
         ends = np.flatnonzero(steps[DONE])[:episodes]
+        lost = steps.pop(LIFE_LOST)  # terminal as in the learner's own steps, though the episode goes on
+        steps |= {key: steps[key] | lost for key in (TERMINATED, DONE)}
         kept = {key: np.require(values[: ends[-1] + 1], requirements=["C", "W"]) for key, values in steps.items()}
         if self.storage.steps_written + ends[-1] >= self.storage.rows:
             raise Misfit("it has more steps than its metadata says. Copy or record it anew.")

@@ -306,8 +306,9 @@ class RLDataModule(LightningDataModule):
                 "such as `lit-drl record` writes."
             )
         episodes, stride = self._subset.values()
+        lives = self.recipe.atari.terminal_on_life_loss or not self.recipe.is_atari
         self.demonstrations = Demonstrations(
-            self._dataset, self.spaces, self.plan, needs, episodes, stride, bool(self.clip_rewards)
+            self._dataset, self.spaces, self.plan, needs, episodes, stride, bool(self.clip_rewards), lives
         )
         self._read_for = needs, self.plan
 

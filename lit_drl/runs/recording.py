@@ -18,7 +18,7 @@ from lit_drl.acting.episodes import STEP_LIMIT, Scores
 from lit_drl.acting.game_policy import GamePolicy
 from lit_drl.contracts import ACTION_MASK, CHECKPOINT_KEY
 from lit_drl.data.datasets import MINARI_ID, import_minari, locate
-from lit_drl.envs.batch import find_mask, read_spaces
+from lit_drl.envs.batch import LIFE_LOST, find_mask, read_spaces
 from lit_drl.envs.recipe import EnvRecipe, EnvSource
 from lit_drl.errors import UsageError, whole
 from lit_drl.randomness import CPU, forked_randomness, seed_generators
@@ -64,6 +64,7 @@ def record(
         with expecting_damage(source):
             recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
             policy = load_algorithm(checkpoint, trust, torso).policy()
+        recipe.atari.terminal_on_life_loss = True  # it only marks the steps, and each learner heeds that or not
         if isinstance(policy, GamePolicy):
             raise UsageError("A board game is no Gymnasium env, so Minari cannot hold it. Give another source.")
     elif env is None:
@@ -114,11 +115,12 @@ def _plain_spec(env: gym.Env) -> Any:
 
 
 def _play(env: gym.Env, spaces: Spaces, act: Expert, seed: int, limit: int | None) -> dict[str, Any]:
-    observations, masks, actions, outcomes = [], [], [], []
+    observations, masks, lost, actions, outcomes = [], [], [], [], []
 
     def see(observation: Any, info: dict) -> None:
         observations.append(copy.deepcopy(observation))  # an env may write to it again
         masks.append(find_mask(env, observation, info) if spaces.masked else None)
+        lost.append(bool(info.get(LIFE_LOST)))
 
     observation, info = env.reset(seed=seed)
     see(observation, info)
@@ -131,10 +133,11 @@ def _play(env: gym.Env, spaces: Spaces, act: Expert, seed: int, limit: int | Non
         if any(outcomes[-1][1:]):
             break
     legal = [np.ones(sum(spaces.choices), np.bool_) if mask is None else mask for mask in masks]
+    infos = {LIFE_LOST: np.array(lost)} if LIFE_LOST in info or any(lost) else {}
     return {
         "observations": _stacked(env.observation_space, observations),
         "actions": np.array(actions, env.action_space.dtype),
-        "infos": {ACTION_MASK: np.array(legal)} if spaces.masked else {},
+        "infos": infos | ({ACTION_MASK: np.array(legal)} if spaces.masked else {}),
         **dict(
             zip(("rewards", "terminations", "truncations"), map(np.array, zip(*outcomes, strict=True)), strict=True)
         ),

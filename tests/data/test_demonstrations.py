@@ -17,6 +17,7 @@ from lit_drl import BC, DQN, GAIL, PPO, RLDataModule, UsageError, evaluate, load
 from lit_drl.contracts import DemonstrationPlan
 from lit_drl.data.collector import Collector
 from lit_drl.data.demonstrations import Demonstrations
+from lit_drl.envs.atari import Atari
 from lit_drl.envs.recipe import EnvRecipe
 from lit_drl.spaces import Spaces
 from tests.experts import CONTINUOUS_WALK, episodes, saved
@@ -180,3 +181,15 @@ def test_each_observation_is_kept_once():
     tracemalloc.stop()
     assert len(shown) == 20_000
     assert held < 1.2 * observations.nbytes
+
+
+def test_a_lost_life_is_terminal_for_the_expert_if_it_is_for_the_learner():
+    env = "ALE/Breakout-v5"
+    record(lambda _: 1, "dataset", 1, env=env)
+    shown = loaded("dataset", env, demonstration_episodes=1)
+    with closing(EnvRecipe(env).make_batch(1)) as envs:
+        seen = Collector(envs, lambda _: {"action": np.array([1])}, 1, seed=0).collect(len(shown))[:, 0]
+    for key in "observation", ("next", "terminated"):
+        assert torch.equal(steps_of(shown)[key], seen[key])
+    assert shown.end_rate == 5 / len(shown)
+    assert loaded("dataset", env, atari=Atari(terminal_on_life_loss=False)).end_rate == 1 / len(shown)
