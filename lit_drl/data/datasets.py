@@ -99,13 +99,20 @@ def _minari_episodes(path: Path, storage: Any, spaces: Spaces) -> Iterator[dict[
                 holder = episode["observations"] if spaces.mask_in_observation else infos
                 if ACTION_MASK not in holder:
                     raise UsageError(f"The env has action masks, and '{path}' has none in its infos. Record them too.")
-                inputs[names[ACTION_MASK]] = holder[ACTION_MASK]
+                inputs[names[ACTION_MASK]] = _flat_masks(holder[ACTION_MASK])
             arrays = {name: np.asarray(episode[name]) for name in ("actions", "rewards", *FLAGS)}
             if LIFE_LOST in infos:
                 arrays[LIFE_LOST] = np.asarray(infos[LIFE_LOST])[1:]  # the first info is the reset's
             for name, values in inputs.items():
                 arrays |= {name: np.asarray(values)[:-1], f"next_{name}": np.asarray(values)[1:]}
             yield arrays
+
+
+def _flat_masks(masks: Any) -> np.ndarray:
+    """A MultiDiscrete's mask has parts. In an info, Minari gives them under keys that end with their places."""
+    if isinstance(masks, dict):
+        masks = tuple(masks[key] for key in sorted(masks, key=lambda key: (len(key), key)))
+    return np.hstack(masks) if isinstance(masks, tuple) else masks
 
 
 @contextmanager

@@ -193,3 +193,35 @@ def test_a_lost_life_is_terminal_for_the_expert_if_it_is_for_the_learner():
         assert torch.equal(steps_of(shown)[key], seen[key])
     assert shown.end_rate == 5 / len(shown)
     assert loaded("dataset", env, atari=Atari(terminal_on_life_loss=False)).end_rate == 1 / len(shown)
+
+
+class MaskedInParts(gym.Env):
+    action_space, mask = gym.spaces.MultiDiscrete([2, 3]), (np.int8([0, 1]), np.int8([1, 0, 1]))
+
+    def __init__(self, in_info):
+        masks = {} if in_info else {"action_mask": gym.spaces.Tuple(map(gym.spaces.MultiBinary, (2, 3)))}
+        self.observation_space = gym.spaces.Dict({"place": gym.spaces.Discrete(2)} | masks)
+
+    def reset(self, *, seed=None, options=None):
+        return {"place": 0, "action_mask": self.mask}, {"action_mask": self.mask}
+
+
+def written_by_minari(env, observations, actions, infos=None, **settings):
+    ends = np.arange(len(actions)) == len(actions) - 1
+    steps = {"observations": observations, "actions": actions, "rewards": 1.0 * ends, "infos": infos}
+    storage = minari.dataset.minari_storage.MinariStorage.new(
+        Path("dataset").resolve(), env.observation_space, env.action_space, **settings
+    )
+    storage.update_episodes([minari.data_collector.EpisodeBuffer(**steps, terminations=ends, truncations=ends)] * 2)
+    return "dataset"
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+@pytest.mark.parametrize("in_info", [False, True])
+def test_minaris_masks_may_have_parts(data_format, in_info):
+    env, masks = MaskedInParts(in_info), {"action_mask": tuple(np.tile(part, (4, 1)) for part in MaskedInParts.mask)}
+    observations = {"place": np.zeros(4, int)} | ({} if in_info else masks)
+    source = written_by_minari(
+        env, observations, np.tile([1, 2], (3, 1)), masks if in_info else None, data_format=data_format
+    )
+    assert steps_of(loaded(source, lambda: env))["action_mask"].tolist() == [[0, 1, 1, 0, 1]] * 6
