@@ -50,17 +50,18 @@ def locate(name: str | Path) -> Path:
     return path
 
 
-def open_dataset(name: str | Path, spaces: Spaces) -> Dataset:
+def open_dataset(name: str | Path, spaces: Spaces, episodes: int | None = None) -> Dataset:
+    """With `episodes`, it may leave out those after the first so many."""
     if not (path := locate(name)).exists():
         raise UsageError(
             f"There are no demonstrations at '{path}'. Give an .npz file, or the folder or id of a Minari dataset. "
             f"To make one, run: lit-drl record SOURCE --dataset {name}"
         )
     with _expecting_damage(path):
-        return _open_minari(path, spaces) if path.is_dir() else _open_npz(path, spaces)
+        return (_open_minari if path.is_dir() else _open_npz)(path, spaces, episodes)
 
 
-def _open_npz(path: Path, spaces: Spaces) -> Dataset:
+def _open_npz(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:
     if not zipfile.is_zipfile(path):
         raise UsageError(f"'{path}' is not a whole .npz file. Write one with numpy.savez, or give a Minari folder.")
     inputs = [f"{prefix}{name}" for prefix in ("", "next_") for name in array_names(spaces).values()]
@@ -69,10 +70,14 @@ def _open_npz(path: Path, spaces: Spaces) -> Dataset:
             near = suggestion(missing[0], set(file) - {*inputs, *FLAGS}).replace("Did you mean", "Is it the one named")
             raise UsageError(f"'{path}' has no array '{missing[0]}'.{near} It needs {', '.join((*inputs, *FLAGS))}.")
         arrays = {name: np.atleast_1d(file[name]) for name in (*inputs, *FLAGS, *OPTIONAL) if name in file}
+    if episodes and len({len(values) for values in arrays.values()}) == 1:  # other lengths are refused later
+        ends = np.flatnonzero(np.logical_or(*(arrays[name].ravel() for name in FLAGS)))
+        if episodes < len(ends):
+            arrays = {name: values[: ends[episodes - 1] + 1] for name, values in arrays.items()}
     return Dataset(len(arrays[inputs[0]]), iter([arrays]))
 
 
-def _open_minari(path: Path, spaces: Spaces) -> Dataset:
+def _open_minari(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:
     storages = import_minari().dataset.minari_storage.MinariStorage
     folder = path / "data" if (path / "data").is_dir() else path
     if not (folder / "metadata.json").exists():
@@ -86,13 +91,17 @@ def _open_minari(path: Path, spaces: Spaces) -> Dataset:
         raise UsageError(
             f"'{path}' has {theirs}, and the env has {spaces}. Use the env and wrappers that it was recorded with."
         )
-    return Dataset(storage.total_steps, _minari_episodes(path, storage, spaces))
+    taken = range(storage.total_episodes)[:episodes]
+    steps = (
+        sum(each["total_steps"] for each in storage.get_episode_metadata(taken)) if episodes else storage.total_steps
+    )
+    return Dataset(int(steps), _minari_episodes(path, storage, taken, spaces))
 
 
-def _minari_episodes(path: Path, storage: Any, spaces: Spaces) -> Iterator[dict[str, np.ndarray]]:
+def _minari_episodes(path: Path, storage: Any, taken: range, spaces: Spaces) -> Iterator[dict[str, np.ndarray]]:
     names = array_names(spaces)
     with _expecting_damage(path):
-        for episode in storage.get_episodes(range(storage.total_episodes)):
+        for episode in storage.get_episodes(taken):
             infos = episode["infos"] or {}
             inputs = {names[leaf.key]: leaf.pick(episode["observations"]) for leaf in spaces.leaves}
             if spaces.masked:

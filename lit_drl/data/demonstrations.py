@@ -52,11 +52,11 @@ class Demonstrations:
         clip_rewards: bool = False,
         terminal_on_life_loss: bool = True,
     ) -> None:
-        dataset = open_dataset(source, spaces)
+        dataset = open_dataset(source, spaces, episodes)
         gamma, n_step = (plan.gamma, plan.n_step) if isinstance(plan, ReplayPlan) else (1.0, 1)
         sizes = {"num_envs": 1, "rollout_steps": 1, "batch_size": 1, "learning_starts": 0, "frames_per_update": 1}
         whole = ReplayPlan(replay_size=max(dataset.steps, 1), gamma=gamma, n_step=n_step, **sizes)  # type: ignore[arg-type]
-        if not episodes and (needed := dataset.steps * bytes_per_frame(spaces, whole)) > available_memory():
+        if (needed := dataset.steps * bytes_per_frame(spaces, whole)) > available_memory():
             raise UsageError(
                 f"The demonstrations in '{source}' need up to {needed / 1e9:,.0f} GB, more than is available. "
                 "Use fewer, with data.demonstration_episodes."

@@ -225,3 +225,14 @@ def test_minaris_masks_may_have_parts(data_format, in_info):
         env, observations, np.tile([1, 2], (3, 1)), masks if in_info else None, data_format=data_format
     )
     assert steps_of(loaded(source, lambda: env))["action_mask"].tolist() == [[0, 1, 1, 0, 1]] * 6
+
+
+@pytest.mark.parametrize("source", ["dataset", "expert.npz"])
+def test_the_first_episodes_need_room_for_themselves_alone(source, monkeypatch):
+    env = partial(Walk, shortest=7, longest=7)
+    record(lambda _: 0, "dataset", 6, env=env)
+    saved(episodes(env))
+    monkeypatch.setattr("lit_drl.data.demonstrations.available_memory", lambda: 1000)
+    assert loaded(source, demonstration_episodes=2).storage.rows == 14
+    with pytest.raises(UsageError, match="more than is available"):
+        loaded(source, demonstration_episodes=5)
