@@ -1,5 +1,6 @@
 """Reading Minari datasets and .npz files as arrays with one row per step. Neither runs any code of the file's."""
 
+import logging
 import re
 import zipfile
 import zlib
@@ -14,6 +15,8 @@ from lit_drl.contracts import ACTION_MASK
 from lit_drl.envs.batch import LIFE_LOST
 from lit_drl.errors import UsageError, missing_extra, suggestion
 from lit_drl.spaces import Spaces
+
+log = logging.getLogger(__name__)
 
 MINARI_ID = re.compile(r"(\w[\w-]*/)*\w[\w-]*-v\d+")
 FLAGS = ("terminations", "truncations")
@@ -78,7 +81,8 @@ def _open_npz(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:
 
 
 def _open_minari(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:
-    storages = import_minari().dataset.minari_storage.MinariStorage
+    minari = import_minari().dataset.minari_storage
+    storages = minari.MinariStorage
     folder = path / "data" if (path / "data").is_dir() else path
     if not (folder / "metadata.json").exists():
         raise UsageError(f"'{path}' is not a Minari dataset. Give the folder that holds data/metadata.json.")
@@ -90,6 +94,11 @@ def _open_minari(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:
     if not spaces.fits(theirs):
         raise UsageError(
             f"'{path}' has {theirs}, and the env has {spaces}. Use the env and wrappers that it was recorded with."
+        )
+    if storage.jpeg_encoding and any(minari.is_image_space(leaf.space) for leaf in theirs.leaves):
+        log.warning(
+            f"'{path}' holds its images as JPEG, so they differ from the env's, and a discriminator can go by that "
+            "alone. Write it with jpeg_encoding=False, or with `lit-drl record`."
         )
     taken = range(storage.total_episodes)[:episodes]
     steps = (

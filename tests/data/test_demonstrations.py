@@ -236,3 +236,11 @@ def test_the_first_episodes_need_room_for_themselves_alone(source, monkeypatch):
     assert loaded(source, demonstration_episodes=2).storage.rows == 14
     with pytest.raises(UsageError, match="more than is available"):
         loaded(source, demonstration_episodes=5)
+
+
+@pytest.mark.parametrize("jpeg", [False, True])
+def test_images_that_minari_has_changed_bring_a_warning(jpeg, caplog):
+    env = Cue(gym.spaces.Box(0, 255, (40, 40, 3), np.uint8))
+    images = np.random.default_rng(0).integers(256, size=(2, 40, 40, 3), dtype=np.uint8)
+    shown = loaded(written_by_minari(env, images, np.zeros(1, int), jpeg_encoding=jpeg), lambda: env)
+    assert ("JPEG" in caplog.text) == jpeg != np.array_equal(steps_of(shown)["observation"][0], images[0])
