@@ -1,6 +1,7 @@
 """Reading Minari datasets and .npz files as arrays with one row per step. Neither runs any code of the file's."""
 
 import logging
+import os
 import re
 import zipfile
 import zlib
@@ -47,7 +48,7 @@ def import_minari() -> Any:
 
 def locate(name: str | Path) -> Path:
     """A path as it is. An id such as pendulum/expert-v0 lies among Minari's datasets, unless it is such a path."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # Path's own raises on an unknown user, as in ~expert.npz
     if isinstance(name, str) and MINARI_ID.fullmatch(name) and not path.exists():
         return import_minari().storage.get_dataset_path(name)
     return path
@@ -56,9 +57,10 @@ def locate(name: str | Path) -> Path:
 def open_dataset(name: str | Path, spaces: Spaces, episodes: int | None = None) -> Dataset:
     """With `episodes`, it may leave out those after the first so many."""
     if not (path := locate(name)).exists():
+        making = f" To make one, run: lit-drl record SOURCE --dataset {name}" * (path.suffix != ".npz")
         raise UsageError(
-            f"There are no demonstrations at '{path}'. Give an .npz file, or the folder or id of a Minari dataset. "
-            f"To make one, run: lit-drl record SOURCE --dataset {name}"
+            f"There are no demonstrations at '{path}'. "
+            f"Give an .npz file, or the folder or id of a Minari dataset.{making}"
         )
     with _expecting_damage(path):
         return (_open_minari if path.is_dir() else _open_npz)(path, spaces, episodes)
@@ -144,6 +146,7 @@ def _expecting_damage(path: Path) -> Iterator[None]:
         ValueError,
         LookupError,
         TypeError,
+        AttributeError,
         AssertionError,
         RuntimeError,
         zipfile.BadZipFile,

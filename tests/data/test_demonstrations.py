@@ -151,12 +151,15 @@ def test_other_sources_that_do_not_fit_are_refused_before_a_run_is_made(cli):
     record(lambda _: 0, "dataset", 2, env=Walk)
     Path("cut.npz").write_bytes(Path(saved(episodes(Walk))).read_bytes()[:500])
     assert "lit-drl record" in refusal("absent")
+    assert refusal("~absent.npz").endswith("Minari dataset.\n")  # record would refuse that name
     assert "Give data.demonstrations" in refusal("")
     assert "not a whole .npz" in refusal("cut.npz")
     assert "not a Minari dataset" in refusal(".")
     assert "the env has observations Box([-4.8" in refusal("dataset", "--model BC --data.env CartPole-v1")
     assert "PPO does not use data.demonstrations" in refusal("dataset", "--model PPO --data.env tests.toys.Walk")
     Path("dataset/data/main_data.hdf5").write_bytes(b"damaged")
+    assert "Cannot read" in refusal("dataset")
+    Path("dataset/data/metadata.json").write_text("[]")
     assert "Cannot read" in refusal("dataset")
 
 
