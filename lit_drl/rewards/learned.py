@@ -33,8 +33,7 @@ class Scorer(nn.Module):
         )
         self.head = Head(self.dense.features, 1, 0.1)
         if isinstance(space := spaces.action, Box):
-            limits = np.where(space.bounded_below & space.bounded_above, 1, np.inf).ravel()
-            self.register_buffer("limits", torch.tensor(limits, dtype=torch.float32), False)
+            self.register_buffer("limits", torch.tensor(spaces.from_env(np.stack([space.low, space.high]))), False)
         else:
             self.register_buffer(
                 "part", torch.arange(len(spaces.choices)).repeat_interleave(torch.tensor(spaces.choices)), False
@@ -52,7 +51,7 @@ class Scorer(nn.Module):
         return (
             (actions[:, self.part] == self.option).float()
             if self.discrete
-            else actions.clamp(-self.limits, self.limits)
+            else actions.clamp(self.limits[0], self.limits[1])
         )
 
 

@@ -103,9 +103,10 @@ def test_airls_logit_by_hand():
     assert reward(steps).tolist() == pytest.approx([1 + 5 - 30 + 0.1, 2 + 0 - 10 + 0.2])
 
 
-def test_actions_beyond_the_bounds_look_as_the_env_takes_them():
+@pytest.mark.parametrize("low", [0, -np.inf])
+def test_actions_beyond_the_bounds_look_as_the_env_takes_them(low):
     reward = GAIL(actions=True)
-    reward.build(Spaces(Sides.observation_space, Box(0, 4, (1,))))
+    reward.build(Spaces(Sides.observation_space, Box(low, 4, (1,))))
     assert reward.of([0, 0], [[4], [9]]).std() < 1e-6 < reward.of([0, 0], [[4], [3]]).std()
 
 
