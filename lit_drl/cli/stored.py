@@ -67,8 +67,23 @@ def with_source_settings(arguments: list[str]) -> list[str]:
             config["data"].pop("learning_starts", None)  # its default follows total_frames
             for name in ("frozen", *stored.get("defaulted", ())):  # defaults follow the other settings
                 config["model"]["init_args"].pop(name, None)
+        if parent := _value(arguments, "init_from"):
+            replaced = _value(arguments, "reward_from") or any(each.get("reward_from") for each in configs)
+            _settle_reward(config, parent, "null" if replaced else _value(arguments, "model.reward"))
         _require_usable(config, source, "--trust" in arguments, arguments)
     return ["--config", InlineConfig.of(config), *arguments]
+
+
+def _settle_reward(config: dict[str, Any], parent: str, chosen: str | None) -> None:
+    """A parent's fixed reward goes on with its weights. A discriminator that is dropped takes its expert along."""
+    settings = config["model"]["init_args"]
+    if not (reward := settings.get("reward")) or reward == LIVE:
+        return
+    if chosen == "null":
+        settings["reward"] = None
+        config["data"] = {name: value for name, value in config["data"].items() if "demonstration" not in name}
+    elif not chosen and reward["class_path"] == "lit_drl.LearnedReward":
+        config["reward_from"] = parent
 
 
 def _require_usable(config: dict[str, Any], source: str, trust: bool, flags: list[str]) -> None:

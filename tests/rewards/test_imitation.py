@@ -198,3 +198,14 @@ def test_a_discriminator_is_no_reward_for_another_run():
 def test_what_cannot_imitate_says_so(cls, settings, cause):
     with pytest.raises(UsageError, match=cause):
         imitate(cls(**settings), table_walk, None)
+
+
+def test_init_from_keeps_a_fixed_reward_and_lets_a_discriminator_go(cli):
+    imitate(small(PPO, reward=quick(AIRL), execution="eager"), Sides, None, 32).save_checkpoint("irl.ckpt")
+    rewards = load_reward("irl.ckpt").of([0, 1])
+    flags = "--trust --trainer.logger false --evaluation.episodes 0"
+    assert cli(f"fit --init_from irl.ckpt --model.reward null {flags}")[0] == 0
+    for _ in range(2):
+        assert cli(f"fit --init_from irl.ckpt --reward_from irl.ckpt --run_dir child {flags}")[0] == 0
+        assert cli(f"fit --init_from child --run_dir grandchild {flags}")[0] == 0
+    np.testing.assert_array_equal(load_reward("grandchild").of([0, 1]), rewards)
