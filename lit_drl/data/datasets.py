@@ -48,7 +48,7 @@ def import_minari() -> Any:
 
 def locate(name: str | Path) -> Path:
     """A path as it is. An id such as pendulum/expert-v0 lies among Minari's datasets, unless it is such a path."""
-    path = Path(os.path.expanduser(name))  # Path's own raises on an unknown user, as in ~expert.npz
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's own raises on a slip such as ~expert.npz)
     if isinstance(name, str) and MINARI_ID.fullmatch(name) and not path.exists():
         return import_minari().storage.get_dataset_path(name)
     return path
