@@ -68,21 +68,26 @@ def with_source_settings(arguments: list[str]) -> list[str]:
             for name in ("frozen", *stored.get("defaulted", ())):  # defaults follow the other settings
                 config["model"]["init_args"].pop(name, None)
         if parent := _value(arguments, "init_from"):
-            replaced = _value(arguments, "reward_from") or any(each.get("reward_from") for each in configs)
-            _settle_reward(config, parent, "null" if replaced else _value(arguments, "model.reward"))
+            given = {name: value for each in configs for name, value in flattened(each)}
+            for name in "reward_from", "model.reward", "model.init_args.reward":
+                given |= {
+                    name.replace("init_args.", ""): None if value == "null" else value
+                    for value in _values(arguments, name)
+                }
+            _settle_reward(config, parent, given)
         _require_usable(config, source, "--trust" in arguments, arguments)
     return ["--config", InlineConfig.of(config), *arguments]
 
 
-def _settle_reward(config: dict[str, Any], parent: str, chosen: str | None) -> None:
+def _settle_reward(config: dict[str, Any], parent: str, given: dict[str, Any]) -> None:
     """A parent's fixed reward goes on with its weights. A discriminator that is dropped takes its expert along."""
     settings = config["model"]["init_args"]
     if not (reward := settings.get("reward")) or reward == LIVE:
         return
-    if chosen == "null":
+    if given.get("reward_from") or given.get("model.reward", reward) is None:
         settings["reward"] = None
         config["data"] = {name: value for name, value in config["data"].items() if "demonstration" not in name}
-    elif not chosen and reward["class_path"] == "lit_drl.LearnedReward":
+    elif reward["class_path"] == "lit_drl.LearnedReward" and not any(name.startswith("model.reward") for name in given):
         config["reward_from"] = parent
 
 

@@ -209,3 +209,8 @@ def test_init_from_keeps_a_fixed_reward_and_lets_a_discriminator_go(cli):
         assert cli(f"fit --init_from irl.ckpt --reward_from irl.ckpt --run_dir child {flags}")[0] == 0
         assert cli(f"fit --init_from child --run_dir grandchild {flags}")[0] == 0
     np.testing.assert_array_equal(load_reward("grandchild").of([0, 1]), rewards)
+    Path("plain.yaml").write_text("model: {init_args: {reward: null}}")
+    for run, choice in ("flag", "--model.init_args.reward null"), ("file", "--config plain.yaml"):
+        assert cli(f"fit --init_from child {choice} --run_dir {run} {flags}")[0] == 0
+        with pytest.raises(UsageError, match="recovered no reward"):
+            load_reward(run)
