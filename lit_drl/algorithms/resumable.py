@@ -62,7 +62,7 @@ class Resumable(Settings):
         given = recipe_of(self)
         added = [f"model.{name}" for name in given["init_args"] if name not in stored["algorithm"]["init_args"]]
         require_same({"model": stored["algorithm"]}, {"model": given}, NEW_RUN, [*FREE_ON_RESUME, *added])
-        data.check_resumable(stored.get("data") or data.describe())
+        data.check_resumable(stored.get("data") or data.describe(), stored.get("demonstrations"))
         if not self.spaces.fits(spaces := Spaces.rebuild(stored["spaces"])):
             raise UsageError(f"The run's env had {spaces}, and this one has {self.spaces}. {NEW_RUN}")
         rate, planned = self.learning_rate, stored["counters"]["schedule_frames"]
@@ -81,6 +81,7 @@ class Resumable(Settings):
             "env": self._data.describe_env(),
             "data": self._data.describe(),
             "counters": {name: getattr(self, name) for name in COUNTERS},
+            "demonstrations": self._data.demonstration_checksum,
             "reward": self.stored_reward(),
         }
         if "optimizer_states" in checkpoint:

@@ -74,12 +74,18 @@ def _open_npz(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:
         if missing := [name for name in (*inputs, *FLAGS) if name not in file]:
             near = suggestion(missing[0], set(file) - {*inputs, *FLAGS}).replace("Did you mean", "Is it the one named")
             raise UsageError(f"'{path}' has no array '{missing[0]}'.{near} It needs {', '.join((*inputs, *FLAGS))}.")
-        arrays = {name: np.atleast_1d(file[name]) for name in (*inputs, *FLAGS, *OPTIONAL) if name in file}
+        arrays = {name: _narrowed(file[name]) for name in (*inputs, *FLAGS, *OPTIONAL) if name in file}
     if episodes and len({len(values) for values in arrays.values()}) == 1:  # other lengths are refused later
         ends = np.flatnonzero(np.logical_or(*(arrays[name].ravel() for name in FLAGS)))
         if episodes < len(ends):
             arrays = {name: values[: ends[episodes - 1] + 1] for name, values in arrays.items()}
     return Dataset(len(arrays[inputs[0]]), iter([arrays]))
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """At once, so that no two arrays of doubles are held together."""
+    with np.errstate(over="ignore"):  # infinity is refused later
+        return np.atleast_1d(values.astype(np.float32) if values.dtype == np.float64 else values)
 
 
 def _open_minari(path: Path, spaces: Spaces, episodes: int | None) -> Dataset:

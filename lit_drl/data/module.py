@@ -190,11 +190,13 @@ class RLDataModule(LightningDataModule):
         shown = {"demonstrations": str(self._dataset), **self._subset} if self._dataset else {}
         return self.describe_env() | plain({name: getattr(self, name) for name in own} | planned | shown)
 
-    def check_resumable(self, settings: dict[str, Any]) -> None:
-        """Refuses to go on from a checkpoint whose data had other `settings`."""
+    def check_resumable(self, settings: dict[str, Any], checksum: int | None) -> None:
+        """Refuses to go on from a checkpoint whose data had other `settings`, or other demonstrations."""
         # The default of learning_starts follows total_frames, and the checkpoint holds the frame itself.
         free = [*FREE_ON_RESUME, *["data.learning_starts"] * ("learning_starts" not in self._chosen)]
         require_same({"data": settings}, {"data": self.describe()}, NEW_RUN, free)
+        if checksum != self.demonstration_checksum:
+            raise UsageError(f"'{self._dataset}' does not hold the demonstrations that the run learned from. {NEW_RUN}")
 
     def setup(self, stage: str) -> None:
         assert self.trainer
@@ -258,11 +260,9 @@ class RLDataModule(LightningDataModule):
         if (feed := self._feed) is None:
             return {}  # nothing has been collected
         replay = feed.replay_state() if isinstance(feed, ReplayFeed) and self.save_replay else None
-        return feed.rank_state() | {"replay": replay, "demonstrations": self._checksum}
+        return feed.rank_state() | {"replay": replay}
 
     def load_rank_state(self, state: dict[str, Any] | None) -> None:
-        if state and state.get("demonstrations") != self._checksum:
-            raise UsageError(f"'{self._dataset}' does not hold the demonstrations that the run learned from. {NEW_RUN}")
         self._resumed = state
 
     @contextmanager
@@ -294,7 +294,7 @@ class RLDataModule(LightningDataModule):
         return vars(self) | dict.fromkeys(("_envs", "_feed", "_resumed", "checkpoint_folder", "trainer"))
 
     @property
-    def _checksum(self) -> int | None:
+    def demonstration_checksum(self) -> int | None:
         return self.demonstrations.checksum if self.demonstrations else None
 
     def _read_demonstrations(self, algorithm: Learner) -> None:

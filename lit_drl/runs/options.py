@@ -29,6 +29,8 @@ class RunOptions:
         self.threads = None if self.threads is None else whole("threads", self.threads)
         if self.init_from and self.ckpt_path and not self.asks_to_resume:
             raise UsageError("init_from starts a new run and ckpt_path goes on with one. Give one of them.")
+        if self.reward_from and self.ckpt_path and not self.asks_to_resume:
+            raise UsageError("ckpt_path goes on with the reward that it holds. To change that, use init_from.")
 
     @property
     def own_checkpoint(self) -> Path | None:

@@ -17,7 +17,7 @@ from lit_drl.recipes import is_ours, plain, recipe_of
 from lit_drl.runs.checkpoints import LAST, read_checkpoint
 from lit_drl.runs.evaluation import Evaluate, Evaluation
 from lit_drl.runs.fine_tuning import Parent
-from lit_drl.runs.folder import CONFIG, holding, new_folder, read_record, write_records
+from lit_drl.runs.folder import CONFIG, holding, new_folder, read_record, stored_config, write_records
 from lit_drl.runs.interrupts import StopOnSignal
 from lit_drl.runs.launch import join_ranks, make_trainer, quiet_libraries, using_threads
 from lit_drl.runs.options import RunOptions
@@ -117,7 +117,8 @@ class Run:
         """Builds the model for the env. Returns the parent, if it took weights from one."""
         options, own, parent = self.options, self.options.own_checkpoint, None
         if options.reward_from:
-            self.model.use_reward(load_reward(own or options.reward_from))
+            has_its_copy = own and (stored_config(options.run_dir) or {}).get("reward_from")
+            self.model.use_reward(load_reward(own if own and has_its_copy else options.reward_from))
         if options.init_from:
             source = str(own or options.init_from)  # once the run has saved, its parent may move or go
             parent = Parent(source, read_checkpoint(source), self.model, options.trust)

@@ -55,7 +55,9 @@ def test_a_run_goes_on_only_with_its_own_demonstrations(cli):
     assert cli(f"fit --model BC {flags} --data.demonstrations {saved(episodes('CartPole-v1'))} --run_dir run")[0] == 0
     Path("expert.npz").rename("moved.npz")
     saved(episodes("CartPole-v1", count=5))
+    config = Path("run/config.yaml").read_text()
     assert "does not hold the demonstrations" in cli("resume run --data.total_frames 400")[2]
+    assert Path("run/config.yaml").read_text() == config
     assert cli("resume run --data.total_frames 400 --data.demonstrations moved.npz")[0] == 0
     assert export("run", "policy.onnx").exists()
 

@@ -169,6 +169,7 @@ def test_another_run_trains_on_airls_reward_and_resumes_without_its_source(cli, 
         assert rewards.argmax() == load_policy(str(side)).act(2) == side
         np.testing.assert_array_equal(load_reward(str(side)).of([0, 1]), rewards)
     assert "eagerly" not in caplog.text
+    assert "the reward that it holds" in cli("fit --ckpt_path 0 --reward_from 1 --trust")[2]
     with pytest.raises(UsageError, match="was learned with observations Discrete"):
         fit(small(PPO, reward=load_reward("0")), Walk, 32)
 

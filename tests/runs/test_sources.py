@@ -1,7 +1,7 @@
 import io
 import json
-import shutil
 import os
+import shutil
 from functools import partial
 from pathlib import Path
 
