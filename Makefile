@@ -2,6 +2,7 @@ PYTHON ?= python3
 CONFIG ?= dqn/cartpole
 RUN_DIR := $(or $(RUN_DIR),runs/$(subst /,-,$(basename $(CONFIG)))-$(shell date +%Y%m%d-%H%M%S))
 BIN := .venv/bin
+PEERS := sb3 sbx tianshou torchrl
 
 .PHONY: train test bench learn reproduce
 
@@ -17,8 +18,8 @@ test: .venv/installed
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
-bench: .venv/installed .venv-sb3/installed
-	$(BIN)/python -m benchmarks.speed --peer-python .venv-sb3/bin/python $(ARGS)
+bench: .venv/installed $(PEERS:%=.venv-%/installed)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 learn: .venv/installed
 	$(BIN)/python -m benchmarks.learn $(ARGS)
@@ -35,8 +36,10 @@ reproduce: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	touch $@
 
-.venv-sb3/installed: benchmarks/sb3-requirements.txt constraints.txt
-	$(PYTHON) -m venv .venv-sb3
-	.venv-sb3/bin/pip install -q -c constraints.txt torch
-	.venv-sb3/bin/pip install -q -c constraints.txt -r benchmarks/sb3-requirements.txt
+# A peer gets our versions of torch and the envs, and chooses the rest.
+.venv-%/installed: benchmarks/peers/%.txt constraints.txt
+	$(PYTHON) -m venv $(@D)
+	grep -E '^(torch|torchrl|tensordict|gymnasium|ale-py|mujoco)==' constraints.txt > $(@D)/shared.txt
+	$(@D)/bin/pip install -q -c $(@D)/shared.txt torch
+	$(@D)/bin/pip install -q -c $(@D)/shared.txt -r $<
 	touch $@

@@ -8,6 +8,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import chdir
@@ -28,7 +29,8 @@ def microseconds(call, seconds=1.0):
 
 def time_peer(names):
     """Runs in Stable-Baselines3's environment."""
-    from sb3_workloads import make_model
+    sys.path.insert(0, str(Path(__file__).with_name("peers")))
+    from sb3_runs import make_model
 
     def predict(model):
         observation = model.env.reset()[0]

@@ -1,14 +1,14 @@
-"""Times each config in configs/bench beside Stable-Baselines3, and prints a Markdown table.
+"""Times each config in configs/bench beside the peers that have it, and rewrites the docs' table and plot.
 
 Ours runs through `lit-drl fit` with MLflow on, and its clock is the time stamps of its logged metrics.
-The steady rate is taken over the last two thirds of the frames. Each side gets its best thread count.
+The steady rate is taken over the last two thirds of the frames.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +16,18 @@ from typing import NamedTuple
 
 from benchmarks.runs import LIT_DRL, environment, hardware, metric_history
 from lit_drl.cli.configs import bundled_names, read_config
+
+HERE = Path(__file__).parent
+RESULTS, PAGE = HERE / "speed.json", HERE.parent / "docs/speed.md"
+MAIN = ["dqn-cartpole", "ppo-cartpole", "sac-cheetah", "dqn-pong", "ppo-pong"]
+MORE = ["a2c-cartpole", "trpo-cartpole", "td3-cheetah"]
+PEERS = {  # its environment, its script and its workloads
+    "Stable-Baselines3": ("sb3", "sb3_runs.py", [*MAIN, *MORE, "recurrent-ppo-cartpole"]),
+    "SBX": ("sbx", "sb3_runs.py", [*MAIN, "td3-cheetah"]),
+    "Tianshou": ("tianshou", "tianshou_runs.py", [*MAIN, *MORE, "rainbow-cartpole"]),
+    "TorchRL": ("torchrl", "torchrl_runs.py", MAIN),
+}
+PRECISIONS = {"fp32": [], "bf16": ["--trainer.precision", "bf16-mixed"]}
 
 
 class Timing(NamedTuple):
@@ -41,7 +53,9 @@ def measure(command, folder):
 
 def steady_rate(marks):
     last_frame, end = marks[-1]
-    first_frame, start = next(mark for mark in marks if mark[0] >= last_frame / 3)
+    first_frame, start = next(
+        mark for mark in marks if mark[0] >= min(marks[0][0] + (last_frame - marks[0][0]) / 3, marks[-2][0])
+    )
     return (last_frame - first_frame) / (end - start)
 
 
@@ -53,44 +67,86 @@ def time_ours(config, threads, flags):
     return Timing(steady_rate(marks), seconds, megabytes, threads)
 
 
-def time_peer(name, threads, python):
-    frames = read_config(f"bench/{name}")["data"]["total_frames"]
-    script = Path(__file__).with_name("sb3_workloads.py")
+def time_peer(peer, name, threads):
+    library, script, _ = PEERS[peer]
+    python, frames = HERE.parent / f".venv-{library}/bin/python", read_config(f"bench/{name}")["data"]["total_frames"]
     with tempfile.TemporaryDirectory() as folder:
-        output, seconds, megabytes = measure([python.absolute(), script, name, str(frames), str(threads)], folder)
-    return Timing(steady_rate(json.loads(output)), seconds, megabytes, threads)
+        command = [python, HERE / "peers" / script, library, name, str(frames), str(threads)]
+        output, seconds, megabytes = measure(command, folder)
+    return Timing(steady_rate(json.loads(output.splitlines()[-1])), seconds, megabytes, threads)
+
+
+def time_workload(name, peers, precisions, threads):
+    from benchmarks.floor import floor
+
+    tiny, timings, floors = name.endswith("cartpole"), {}, {}
+    threads = threads or (1 if tiny else os.cpu_count())
+    for peer in peers:
+        if name in PEERS[peer][2]:
+            timings[peer] = time_peer(peer, name, threads)
+    for precision in precisions[: 1 if tiny else None]:
+        timings[f"lit_drl {precision}"] = time_ours(f"bench/{name}", threads, PRECISIONS[precision])
+        floors[f"lit_drl {precision}"] = floor(f"bench/{name}", threads, PRECISIONS[precision])
+    return {library: timing._asdict() | {"floor": floors.get(library)} for library, timing in timings.items()}
+
+
+def fastest_peer(rows):
+    return max((row["rate"] for library, row in rows.items() if library in PEERS), default=float("nan"))
+
+
+def table(workloads):
+    lines = ["| Workload | Library | Frames/s | Ratio | Floor | Command (s) | Peak memory (MB) |"]
+    lines.append("|---|---|--:|--:|--:|--:|--:|")
+    for name, rows in workloads.items():
+        for place, (library, row) in enumerate(rows.items()):
+            ours = f"**{row['rate'] / fastest_peer(rows):.2f}** | {row['floor']:,.0f}" if row["floor"] else " | "
+            cells = f"{row['rate']:,.0f} | {ours} | {row['seconds']:.0f} | {row['megabytes']:,.0f}"
+            lines.append(f"| {'' if place else f'`{name}`'} | {library} | {cells} |")
+    return "\n".join(lines)
+
+
+def plot(workloads):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 1.7 * -(-len(workloads) // 3)), layout="constrained")
+    for place, (name, rows) in enumerate(workloads.items(), 1):
+        axes = figure.add_subplot(-(-len(workloads) // 3), 3, place, title=name)
+        colours = ["silver" if library in PEERS else "tab:blue" for library in rows]
+        axes.barh(list(rows), [row["rate"] for row in rows.values()], color=colours)
+        axes.invert_yaxis()
+    figure.supxlabel("frames/s")
+    figure.savefig(PAGE.with_suffix(".png"), dpi=75)
+
+
+def record(name, rows):
+    """Other workloads keep their rows, if they are from the same hardware."""
+    stored = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    workloads = (stored["workloads"] if stored.get("hardware") == hardware() else {}) | {name: rows}
+    rounded = json.loads(json.dumps(workloads), parse_float=lambda text: round(float(text), 1))
+    RESULTS.write_text(json.dumps({"hardware": hardware(), "workloads": rounded}) + "\n")
+    text = f"<!-- table -->\nOn {hardware()}:\n\n{table(rounded)}\n<!-- end -->"
+    PAGE.write_text(re.sub(r"<!-- table -->.*<!-- end -->", text, PAGE.read_text(), flags=re.DOTALL))
+    plot(rounded)
 
 
 def main():
     workloads = [name.removeprefix("bench/") for name in bundled_names() if name.startswith("bench/")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=workloads, help=f"any of {workloads}")
-    parser.add_argument("--peer-python", type=Path, required=True, help="a Python with Stable-Baselines3")
-    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, os.cpu_count()}), help="counts to try")
+    parser.add_argument("workloads", nargs="*", default=sorted(workloads, key=lambda name: name not in MAIN))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, help="time only these, and leave the docs as they are")
+    parser.add_argument("--threads", type=int, help="default: 1 on CartPole, and else every core")
     options = parser.parse_args()
 
     import torch
 
     from lit_drl.engine.precision import has_fast_bf16
 
-    variants = {"fp32, traced": ["--model.execution", "traced"], "fp32, compiled": ["--model.execution", "compiled"]}
-    if has_fast_bf16(torch.device("cpu")):
-        variants["bf16, compiled"] = [*variants["fp32, compiled"], "--trainer.precision", "bf16-mixed"]
-    else:
-        print("This CPU has no bf16 instructions, so bf16 is not timed.", file=sys.stderr)
-
-    print(f"{hardware()}\n\n| Workload | Library | Threads | Frames/s | Ratio | Command (s) | Peak memory (MB) |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    precisions = list(PRECISIONS) if has_fast_bf16(torch.device("cpu")) else ["fp32"]
     for name in options.workloads:
-        peer = max(time_peer(name, threads, options.peer_python) for threads in options.threads)
-        rows = {"Stable-Baselines3": peer}
-        counts = options.threads
-        for variant, flags in variants.items():
-            best = rows[f"lit_drl {variant}"] = max(time_ours(f"bench/{name}", threads, flags) for threads in counts)
-            counts = [best.threads]
-        for library, row in rows.items():
-            cells = f"{row.rate:,.0f} | {row.rate / peer.rate:.2f} | {row.seconds:.0f} | {row.megabytes:,.0f}"
-            print(f"| `{name}` | {library} | {row.threads} | {cells} |", flush=True)
+        rows = time_workload(name, PEERS if options.peers is None else options.peers, precisions, options.threads)
+        print(table({name: rows}), flush=True)
+        if options.peers is None:
+            record(name, rows)
 
 
 if __name__ == "__main__":
