@@ -14,6 +14,6 @@ data:
   demonstrations: mountaincar/expert-v0
   total_frames: 200_000
 evaluation:
-  every: 2_000
+  every: 1_000
   episodes: 32
   target_return: -110
