@@ -10,6 +10,7 @@ import shlex
 import shutil
 import time
 import tracemalloc
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -129,6 +130,8 @@ def speed():
 def loading():
     """A million steps of Hopper's shape, in episodes of 1000."""
     import minari
+
+    warnings.filterwarnings("ignore", module="minari")  # of the descriptions that this dataset lacks
 
     rng, env, ends = np.random.default_rng(0), gym.make("Hopper-v5"), np.arange(1000) == 999
     states, actions = rng.random((1000, 1001, 11)), rng.random((1000, 1000, 3), np.float32)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+MANY_ROWS = 100  # from here on, forming the noisy weights costs less than a second matrix product
+
 
 class VariedLinear(nn.Module):
     """With `heads`, independent layers on inputs of shape [heads, batch, features].
@@ -36,14 +38,17 @@ class VariedLinear(nn.Module):
             return self._compute(inputs.float())
 
     def _compute(self, inputs: Tensor) -> Tensor:
-        outputs = _affine(inputs, self.weight, self.bias)
         if not self.noisy:
-            return outputs
-        # The noise is an outer product, so it can scale inputs and outputs. That costs less than forming it.
+            return _affine(inputs, self.weight, self.bias)
         if (draws := self.draws) is None:
             draws = torch.randn(*self.bias.shape[:-1], self.noise_size, device=inputs.device)
         before, after = draws.abs().sqrt().copysign(draws).split([self.weight.shape[-1], self.weight.shape[-2]], -1)
-        return outputs + _affine(inputs * before, self.weight_spread, self.bias_spread) * after
+        if self.draws is None and inputs.shape[-2] >= MANY_ROWS:
+            noise = after.reshape(*self.weight.shape[:-1], 1) * before
+            return _affine(inputs, self.weight + self.weight_spread * noise, self.bias + self.bias_spread * after)
+        # The noise is an outer product, so it can scale the inputs and outputs of a second layer.
+        varying = _affine(inputs * before, self.weight_spread, self.bias_spread) * after
+        return _affine(inputs, self.weight, self.bias) + varying
 
 
 def _affine(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
