@@ -6,9 +6,9 @@ model:
     reward:
       class_path: lit_drl.GAIL
       init_args: {actions: true}
-    learning_rate: {start: 5e-4, end: 5e-5}
+    learning_rate: {start: 5e-4, end: 1e-5}
 data:
   env: Hopper-v5
   demonstrations: hopper/expert-v0
-  total_frames: 800_000
+  total_frames: 1e6
   rollout_steps: 256

@@ -60,12 +60,15 @@ class Imitating:
     def _rewards(self, batch: TensorDict) -> torch.Tensor:
         steps = {key: batch[key].flatten(0, 1).to(self.engine.device) for key in self.reward.in_keys}
         if self.reward.learns:
-            self.reward.count_ends(batch[TERMINATED], self.data.demonstrations.end_rate, self.engine.ranks)
             self._learn(steps if self.relabels else self._with_history(steps))
         with torch.no_grad():
-            rewards = self.reward(TensorDict(steps, [batch.numel()])).reshape(batch.shape).cpu()
+            flat = TensorDict(steps | {TERMINATED: batch[TERMINATED].flatten().to(self.engine.device)}, [batch.numel()])
+            if self.reward.learns:
+                rewards = self.reward.observe(flat, self.data.demonstrations.end_rate, self.engine.ranks)
+            else:
+                rewards = self.reward(flat)
         self.record("reward/mean", [float(rewards.mean())])
-        return rewards
+        return rewards.reshape(batch.shape).cpu()
 
     def _with_history(self, steps: Tensors) -> Tensors:
         joined = {key: torch.cat([own, self.history.get(key, own[:0]).to(own)]) for key, own in steps.items()}

@@ -1,6 +1,5 @@
 """Rewards from a discriminator between an expert's steps and the learner's: GAIL and AIRL."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -17,8 +16,8 @@ from lit_drl.spaces import Spaces
 
 Form: TypeAlias = Literal["absorbing", "positive"]
 LARGEST_LOGIT = 5.0
-RARE = 1e-7  # a share of the steps that counts as never
-REMEMBERED_STEPS = 20_000  # in the learner's share of terminal steps
+REMEMBERED_STEPS = 20_000  # in the learner's running means
+RARE = 20 / REMEMBERED_STEPS  # added to both rates of termination, as the ratio of lower ones is mostly noise
 
 
 class Adversarial(LearnedReward):
@@ -61,8 +60,9 @@ class Adversarial(LearnedReward):
         margin = torch.where(steps[DEMONSTRATED], logit, -logit)
         return {LOSS: softplus(-margin), "accuracy": (margin > 0).float()}
 
-    def count_ends(self, terminated: Tensor, expert_rate: float, ranks: Ranks) -> None:
-        """Takes in which of the learner's steps were terminal, and the share of the expert's that are."""
+    def observe(self, steps: TensorDict, expert_end_rate: float, ranks: Ranks) -> Tensor:
+        """Takes in the learner's steps and the share of the expert's that are terminal, and returns their rewards."""
+        return self(steps)
 
 
 class GAIL(Adversarial):
@@ -70,20 +70,21 @@ class GAIL(Adversarial):
 
     Departure: the paper's reward is always positive, so it pays for survival whatever the expert does. By default
     the reward is the logit, and an episode ends in an absorbing state that has a logit too (Kostrikov et al., 2019).
-    That one is the log ratio of how often the two terminate. It is taken off every reward, which is the same as
-    paying it for ever after the end.
+    It is taken off every reward, which is the same as paying it for ever after the end. Here it is not learned: it is
+    the learner's mean logit, plus the log ratio of how often the expert and the learner terminate. So survival pays
+    just while the learner ends more often than the expert, however well the two are told apart.
 
     Args:
         form: `absorbing`, or `positive` for the paper's -log D, with D the chance that a step is the learner's.
     """
 
-    counts: Tensor
+    sums: Tensor
     absorbing_logit: Tensor
 
     def __init__(self, *, form: Form = "absorbing", **settings: Any) -> None:
         super().__init__(**settings)
         self.form = one_of("form", form, get_args(Form))
-        self.register_buffer("counts", torch.zeros(2))  # the learner's recent terminal steps, and all its steps
+        self.register_buffer("sums", torch.zeros(3))  # over the learner's recent steps, of 1, their ends and logits
         self.register_buffer("absorbing_logit", torch.zeros(()))
 
     def logit(self, steps: TensorDict) -> Tensor:
@@ -95,11 +96,13 @@ class GAIL(Adversarial):
             return softplus(logit)
         return logit.clamp(-LARGEST_LOGIT, LARGEST_LOGIT) - self.absorbing_logit
 
-    def count_ends(self, terminated: Tensor, expert_rate: float, ranks: Ranks) -> None:
-        ends, steps = ranks.totals(int(terminated.sum()), terminated.numel())
-        self.counts.mul_(math.exp(-steps / REMEMBERED_STEPS)).add_(self.counts.new_tensor([ends, steps]))
-        odds = (expert_rate + RARE) / (self.counts[0] / self.counts[1] + RARE)
-        self.absorbing_logit.copy_(odds.log().clamp(-LARGEST_LOGIT, LARGEST_LOGIT))
+    def observe(self, steps: TensorDict, expert_end_rate: float, ranks: Ranks) -> Tensor:
+        logit = self.logit(steps).clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+        new = ranks.sum(torch.stack([logit.new_tensor(len(logit)), steps[TERMINATED].sum().float(), logit.sum()]))
+        count, ends, logits = self.sums.mul_((-new[0] / REMEMBERED_STEPS).exp()).add_(new)
+        odds = (expert_end_rate + RARE) / (ends / count + RARE)
+        self.absorbing_logit.copy_(logits / count + odds.log())
+        return logit - self.absorbing_logit if self.form == "absorbing" else self(steps)
 
     def stored(self) -> None:
         """A discriminator that is fooled gives the same for every step, so it is no reward for another run."""

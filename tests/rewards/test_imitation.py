@@ -91,8 +91,10 @@ def test_gails_loss_and_the_papers_reward_by_hand():
 
 def test_the_absorbing_states_logit_is_taken_off():
     reward = built(GAIL, [1.0, -9.0, 0])
-    reward.count_ends(torch.arange(8) == 0, 1 / 2, ALONE)
-    assert reward(batch(reached=[0, 1])).tolist() == pytest.approx([1 - math.log(4), -5 - math.log(4)], abs=1e-5)
+    steps = batch(reached=[0, 1], terminated=[False, True])  # logits of 1 and -5, as they are bounded
+    expected = pytest.approx([3 + math.log(0.501 / 0.126), -3 + math.log(0.501 / 0.126)], abs=1e-5)
+    assert reward.observe(steps, 1 / 8, ALONE).tolist() == expected
+    assert reward(steps).tolist() == expected
 
 
 def test_airls_logit_by_hand():
