@@ -91,7 +91,7 @@ class DQN(Replaying):
         stored_memory: bool = True,
         margin: float | None = None,
         margin_weight: float = 1.0,
-        pretraining: int = 5000,
+        pretraining: int = 2000,
         demonstration_bonus: float = 1.0,
         **settings: Any,
     ) -> None:
@@ -124,7 +124,7 @@ class DQN(Replaying):
         self.require_part("distribution", atoms=51, value_range=None)
         self.require_part("heads", head_share=1, prior_scale=0)
         self.require_part("core", core_size=64, sequence_length=16, burn_in=4, stored_memory=True)
-        self.require_part("margin", margin_weight=1, pretraining=5000, demonstration_bonus=1)
+        self.require_part("margin", margin_weight=1, pretraining=2000, demonstration_bonus=1)
         self.require_part("priorities", demonstration_bonus=1)
         own_steps_only = {"core": self.core, "hindsight": self.hindsight, "head_share": self.head_share < 1}
         if self.margin and (parts := [name for name, is_on in own_steps_only.items() if is_on]):
