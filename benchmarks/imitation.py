@@ -24,7 +24,9 @@ from lit_drl import BC, GAIL, PPO, SAC, TRPO, RLDataModule, evaluate, load_polic
 from lit_drl.cli.fit import make_run
 from lit_drl.data.datasets import locate
 
+WITHOUT_EXPERT = "--model.margin null --data.demonstrations null"
 EXPERTS = {
+    "mountaincar": f"--config dqfd/mountaincar {WITHOUT_EXPERT} --evaluation.target_return -105",
     "pendulum": "--config sac/pendulum --evaluation.target_return -150",
     "acrobot": "--model PPO --data.env Acrobot-v1",
     "hopper": "--config ppo/hopper --evaluation.target_return 2500",
@@ -50,8 +52,6 @@ def dataset(task):
 
 @cache
 def expert(task):
-    if task == "mountaincar":
-        return lambda state: 2 if state[1] > 0 else 0  # pushes the way that it rolls
     return fit(EXPERTS[task], 1, f"experts/{task}")
 
 
@@ -82,7 +82,7 @@ def report(what, figures, form=".2f"):
 
 
 def gail_and_cloning(flags=""):
-    for task in EXPERTS:
+    for task in "pendulum", "acrobot", "hopper":
         config = "bc/hopper" if task == "hopper" else f"bc/pendulum --data.env {ENVS[task]}"
         for name in f"gail/{task}", config:
             command = f"--config {name} --data.demonstrations {dataset(task)} --evaluation.episodes 0 {flags}"
@@ -92,8 +92,7 @@ def gail_and_cloning(flags=""):
 def dqfd():
     """Frames until an evaluation reaches MountainCar's threshold, with the same settings but for the expert."""
     dataset("mountaincar")
-    without = "--model.margin null --data.demonstrations null"
-    for flags in "", without, f"{without} --model.epsilon 0.01":
+    for flags in "", WITHOUT_EXPERT, f"{WITHOUT_EXPERT} --model.epsilon 0.01":
         runs = (load_policy(fit(f"--config dqfd/mountaincar {flags}", seed)).frames for seed in SEEDS)
         report(f"dqfd/mountaincar {flags}, frames", list(runs), ",.0f")
 
