@@ -199,7 +199,7 @@ class Settings(LightningModule, ABC):
 
     def check_action_space(self, spaces: Spaces) -> None:
         if not isinstance(spaces.action, self.action_spaces):
-            others = [cls for cls in library_algorithms() if not cls.plays_games]
+            others = [cls for cls in library_algorithms() if not (cls.plays_games or cls.clones)]
             able = [cls.__name__ for cls in others if isinstance(spaces.action, cls.action_spaces)]
             raise UsageError(
                 f"{type(self).__name__} cannot handle the action space {spaces.action}. Use {', '.join(able)}."

@@ -28,7 +28,7 @@ model:
     stored_memory: true
     margin: null
     margin_weight: 1.0
-    pretraining: 5000
+    pretraining: 2000
     demonstration_bonus: 1.0
     n_step: 3
     priorities: proportional
