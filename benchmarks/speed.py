@@ -9,6 +9,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -28,6 +29,10 @@ PEERS = {  # its environment, its script and its workloads
     "TorchRL": ("torchrl", "torchrl_runs.py", MAIN),
 }
 PRECISIONS = {"fp32": [], "bf16": ["--trainer.precision", "bf16-mixed"]}
+# A process starts with its parent's peak memory as its own, so the parent must be small.
+LAUNCHER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print("", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
 
 
 class Timing(NamedTuple):
@@ -39,16 +44,11 @@ class Timing(NamedTuple):
 
 def measure(command, folder):
     """The output, wall time and peak memory of a command."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err, env=environment())
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        out.seek(0)
-        err.seek(0)
-        if status:
-            raise SystemExit(f"{command} failed:\n{err.read().decode()}")
-        return out.read(), seconds, usage.ru_maxrss / 1e3
+    started, launched = time.perf_counter(), [sys.executable, "-c", LAUNCHER, *command]
+    done = subprocess.run(launched, cwd=folder, capture_output=True, text=True, env=environment())
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr}")
+    return done.stdout, time.perf_counter() - started, int(done.stderr.split()[-1]) / 1e3
 
 
 def steady_rate(marks):

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-LONGEST = 20  # seconds, after the first collections
+LONGEST = 12  # seconds, after the first collections
 
 
 class Marks(list):

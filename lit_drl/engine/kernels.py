@@ -40,6 +40,8 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Any:
         # Both libraries repack the right factor on every call, so the small one goes there.
         result = _onednn(right.t(), left.contiguous().t()).t().contiguous()
         return result if bias is None else result.add_(bias)
+    if columns < 32 <= rows and inner >= 128 and bias is None and not left.is_contiguous() and _blas_is_narrow():
+        return (right.t() @ left.t()).t().contiguous()  # a first layer's gradient, which MKL is slow at as it stands
     large = rows * inner * columns >= 2**22 and min(rows, inner, columns) >= 32
     return _onednn(left, right, bias) if large and _blas_is_narrow() else NotImplemented
 
