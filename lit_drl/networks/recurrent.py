@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from lit_drl.networks.unrolled import Unrolled
+
 CoreKind: TypeAlias = Literal["lstm", "gru"]
 
 
@@ -26,8 +28,12 @@ class Core(nn.Module):
         with torch.autocast(inputs.device.type, enabled=False):
             if starts is None:
                 return self._step(inputs.float(), memory)
-            outputs = []
-            for step, keep in zip(inputs.float().unbind(1), (~starts).float().unsqueeze(-1).unbind(1), strict=True):
+            outputs, keeps = [], (~starts).float().unsqueeze(-1)
+            if isinstance(cell := self.cell, nn.LSTMCell):
+                given = nn.functional.linear(inputs.float(), cell.weight_ih, cell.bias_ih + cell.bias_hh)
+                along, state = Unrolled.apply(given, cell.weight_hh, *memory.chunk(2, -1), keeps)
+                return along, torch.cat([along[:, -1], state], -1)
+            for step, keep in zip(inputs.float().unbind(1), keeps.unbind(1), strict=True):
                 output, memory = self._step(step, memory * keep)
                 outputs.append(output)
             return torch.stack(outputs, 1), memory

@@ -125,6 +125,13 @@ def test_faster_routes_give_eager_gradients(narrow_blas, batch, monkeypatch):
     assert "unfold" in trace.tuned.code
 
 
+@pytest.mark.skipif(not kernels._applies(torch.ones(1)), reason="the routes are for x86")
+def test_a_first_layers_gradient_keeps_its_values_and_layout(monkeypatch):
+    monkeypatch.setattr(kernels, "_blas_is_narrow", lambda: True)
+    left, right = torch.randn(128, 40).t(), torch.randn(128, 3)
+    torch.testing.assert_close(kernels.product(left, right), left @ right, check_stride=True)
+
+
 def test_forked_randomness_restores_every_generator():
     def draws():
         return random.random(), np.random.rand(), torch.rand(()).item()
