@@ -80,7 +80,7 @@ def write_table(results):
         )
     run_configs = {task.split()[0] for task in results}
     not_run = [f"`{name}`" for name in bundled_names() if name not in run_configs and not name.startswith("bench/")]
-    lines += ["", f"Not run to the end, so no score is claimed: {', '.join(not_run)}."] if not_run else []
+    lines += ["", f"Not scored here: {', '.join(not_run)}."] if not_run else []
     lines += ["", "![Evaluation return by frame, one line per seed](curves.png)", ""]
     (DOCS / "results.md").write_text("\n".join(lines))
 
