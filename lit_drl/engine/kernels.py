@@ -26,8 +26,18 @@ def _applies(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.float32 and on_x86 and torch.backends.mkldnn.is_available()
 
 
+# An operation of our own, as Inductor compiles oneDNN's only for constant weights.
+torch.library.define("lit_drl::onednn_linear", "(Tensor inputs, Tensor weight, Tensor? bias) -> Tensor")
+torch.library.impl(
+    "lit_drl::onednn_linear", "cpu", lambda *ours: torch.ops.mkldnn._linear_pointwise(*ours, "none", [], "")
+)
+torch.library.register_fake(
+    "lit_drl::onednn_linear", lambda inputs, weight, _: inputs.new_empty(len(inputs), len(weight))
+)
+
+
 def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.t(), bias, "none", [], "")
+    return torch.ops.lit_drl.onednn_linear(left.contiguous(), right.t(), bias)
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Any:

@@ -121,7 +121,7 @@ def test_faster_routes_give_eager_gradients(narrow_blas, batch, monkeypatch):
         for ours, eager in zip(captured(inputs).values(), gradients(inputs).values(), strict=True):
             torch.testing.assert_close(ours, eager, atol=1e-5 * float(eager.abs().max()), rtol=0)
     (trace,) = captured._traces.values()
-    assert "_linear_pointwise" in trace.tuned.code
+    assert "onednn_linear" in trace.tuned.code
     assert "unfold" in trace.tuned.code
 
 
@@ -130,6 +130,20 @@ def test_a_first_layers_gradient_keeps_its_values_and_layout(monkeypatch):
     monkeypatch.setattr(kernels, "_blas_is_narrow", lambda: True)
     left, right = torch.randn(128, 40).t(), torch.randn(128, 3)
     torch.testing.assert_close(kernels.product(left, right), left @ right, check_stride=True)
+
+
+@pytest.mark.skipif(not kernels._applies(torch.ones(1)), reason="the routes are for x86")
+def test_a_graph_with_a_faster_product_compiles(monkeypatch, caplog):
+    monkeypatch.setattr(kernels, "_blas_is_narrow", lambda: True)
+    layer, inputs = nn.Linear(256, 128).requires_grad_(False), torch.randn(128, 256)
+    captured = Captured(
+        lambda batch: {"y": layer(batch["x"])}, layer, "function", mode=capture.CaptureMode(compile_at=1)
+    )
+    for _ in range(2):
+        torch.testing.assert_close(captured({"x": inputs})["y"], layer(inputs))
+        layer.weight.mul_(-1)
+    assert [(trace.compiled, "onednn" in trace.tuned.code) for trace in captured._traces.values()] == [(True, True)]
+    assert "uncompiled" not in caplog.text
 
 
 def test_forked_randomness_restores_every_generator():
