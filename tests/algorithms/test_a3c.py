@@ -18,6 +18,18 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+class AfterTheLeader(Cue):
+    """Or a worker could take all the frames before the leader's first rollout."""
+
+    def __init__(self, leader):
+        super().__init__()
+        self.leader = leader
+
+    def step(self, action):
+        wait_until(lambda: os.getpid() == self.leader or Path("led").exists())
+        return super().step(action)
+
+
 def test_a_worker_trains_the_shared_weights_while_the_leader_stalls():
     seen = {}
 
@@ -25,11 +37,12 @@ def test_a_worker_trains_the_shared_weights_while_the_leader_stalls():
         if not seen:
             shared = model.member.shared
             seen["squares"] = shared.optimizer[0]["square"].clone()
+            Path("led").touch()
             wait_until(lambda: shared.frames.sum() >= 3000)
             seen["shared"], seen["workers"] = shared, list(model.member.processes)
 
     model = small(A3C, workers=2)
-    fit(model, Cue, 3000, {"callbacks": Watch(stall_once)})
+    fit(model, partial(AfterTheLeader, os.getpid()), 3000, {"callbacks": Watch(stall_once)})
     assert model.updates == 2  # so what was learned came from the worker
     assert [model.policy().act([[high] * 2] * 2) for high in (0, 1)] == [1, -1]
     assert not torch.equal(seen["shared"].optimizer[0]["square"], seen["squares"])
