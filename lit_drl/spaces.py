@@ -154,10 +154,10 @@ class Spaces:
 
     def allows_an_action(self, masks: np.ndarray) -> bool:
         """Whether every mask leaves each part of the action a legal option."""
-        return bool(np.logical_or.reduceat(masks, self._first_options, axis=-1).all())
+        return bool(np.logical_or.reduceat(masks, self.first_options, axis=-1).all())
 
     @cached_property
-    def _first_options(self) -> np.ndarray:
+    def first_options(self) -> np.ndarray:
         return np.cumsum([0, *self.choices[:-1]])
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:

@@ -8,7 +8,18 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 
-from lit_drl.contracts import DEMONSTRATED, REWARD, TERMINATED, Arrays, DataSource, ReplayPlan, Tensors, next_key
+from lit_drl.algorithms.rewarding import updates_due
+from lit_drl.contracts import (
+    DEMONSTRATED,
+    REWARD,
+    TERMINATED,
+    Arrays,
+    DataSource,
+    Demonstrated,
+    ReplayPlan,
+    Tensors,
+    next_key,
+)
 from lit_drl.engine.gradients import GradientStep
 from lit_drl.engine.runner import Engine
 from lit_drl.errors import UsageError
@@ -27,7 +38,8 @@ class Imitating:
         if not reward.known:
             raise UsageError("This reward has not been learned. Take one from a run of inverse RL, with --reward_from.")
         self.reward: Any = reward
-        self.engine, self.data, self.record = engine, data, record
+        self.engine, self.record = engine, record
+        self.expert: Demonstrated = data.demonstrations
         self.relabels = reward.learns and isinstance(data.plan, ReplayPlan)
         self._of_arrays = engine.behaviour(lambda steps: {REWARD: reward(steps)}, "reward")
         self.optimizers: list[torch.optim.Optimizer] = []
@@ -48,9 +60,7 @@ class Imitating:
     def rewrite(self, rollout: TensorDict, frames_before: int) -> None:
         """Replaces the env's rewards, which nothing then learns from."""
         if self.reward.learns:
-            (frames,), period = self.engine.ranks.totals(rollout.numel()), self.reward.frames_per_update
-            period *= self.engine.ranks.count
-            self._due = (frames_before + frames) // period - frames_before // period
+            self._due = updates_due(rollout, frames_before, self.reward.frames_per_update, self.engine.ranks)
         rollout[REWARD] = torch.zeros(rollout.shape) if self.relabels else self._rewards(rollout)
 
     def relabel(self, stack: TensorDict) -> TensorDict:
@@ -64,7 +74,7 @@ class Imitating:
         with torch.no_grad():
             flat = TensorDict(steps | {TERMINATED: batch[TERMINATED].flatten().to(self.engine.device)}, [batch.numel()])
             if self.reward.learns:
-                rewards = self.reward.observe(flat, self.data.demonstrations.end_rate, self.engine.ranks)
+                rewards = self.reward.observe(flat, self.expert.end_rate, self.engine.ranks)
             else:
                 rewards = self.reward(flat)
         self.record("reward/mean", [float(rewards.mean())])
@@ -83,7 +93,7 @@ class Imitating:
         device, size = self.engine.device, self.reward.batch_size
         metrics: list[torch.Tensor] = []
         for _ in range(self._due):
-            shown, rows = self.data.demonstrations.sample(size), torch.randint(count, (size,), device=device)
+            shown, rows = self.expert.sample(size), torch.randint(count, (size,), device=device)
             batch = {key: torch.cat([own.index_select(0, rows), shown[key].to(device)]) for key, own in steps.items()}
             if not metrics:
                 self.reward.preprocessor.update(self.reward.seen(TensorDict(batch, [2 * size])), self.engine.ranks)

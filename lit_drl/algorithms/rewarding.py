@@ -10,9 +10,16 @@ from tensordict import TensorDict
 from lit_drl.contracts import NEXT, REWARD, Arrays, Key
 from lit_drl.engine.gradients import GradientStep
 from lit_drl.engine.runner import Engine
+from lit_drl.ranks import Ranks
 from lit_drl.rewards.bonus import Bonus
 
 BATCH_SIZE = 64  # the bonus's own network takes a step per so many frames of a rank
+
+
+def updates_due(rollout: TensorDict, frames_before: int, frames_per_update: int, ranks: Ranks) -> int:
+    """The same on every rank, however long its own rollout is."""
+    (frames,), period = ranks.totals(rollout.numel()), frames_per_update * ranks.count
+    return (frames_before + frames) // period - frames_before // period
 
 
 class Rewarding:
@@ -40,8 +47,7 @@ class Rewarding:
         rollout[REWARD] = rollout[REWARD] + bonuses
         self.record("bonus/reward", [float(bonuses.mean())])
         if self.step:
-            (frames,), period = ranks.totals(rollout.numel()), BATCH_SIZE * ranks.count
             flat = dict(reached.reshape(-1).items(include_nested=True, leaves_only=True))
-            for _ in range((frames_before + frames) // period - frames_before // period):
+            for _ in range(updates_due(rollout, frames_before, BATCH_SIZE, ranks)):
                 rows = torch.randint(rollout.numel(), (BATCH_SIZE,), device=self.engine.device)
                 self.step({key: values.index_select(0, rows) for key, values in flat.items()})

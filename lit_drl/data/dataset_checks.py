@@ -76,7 +76,7 @@ def _actions(values: np.ndarray, spaces: Spaces, steps: Arrays) -> np.ndarray:
     _require_within("actions", actions, spaces.action)
     actions = spaces.from_env(actions)
     if spaces.masked:
-        options = actions.reshape(len(actions), -1) + np.cumsum([0, *spaces.choices[:-1]])
+        options = actions.reshape(len(actions), -1) + spaces.first_options
         if not np.take_along_axis(steps[ACTION_MASK], options, 1).all():
             raise Misfit("an action is illegal by its own step's mask. Give the mask from before each action.")
     return actions

@@ -55,7 +55,7 @@ def locate(name: str | Path) -> Path:
 
 
 def open_dataset(name: str | Path, spaces: Spaces, episodes: int | None = None) -> Dataset:
-    """With `episodes`, it may leave out those after the first so many."""
+    """With `episodes`, it leaves out those after the first so many."""
     if not (path := locate(name)).exists():
         making = f" To make one, run: lit-drl record SOURCE --dataset {name}" * (path.suffix != ".npz")
         raise UsageError(

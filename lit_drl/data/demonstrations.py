@@ -71,9 +71,7 @@ class Demonstrations:
                 steps = checked_steps(arrays, spaces, self.storage.steps_written)
                 steps[REWARD] = steps[REWARD].clip(-1, 1) if clip_rewards else steps[REWARD]
                 steps[LIFE_LOST] = steps[LIFE_LOST] & terminal_on_life_loss
-                places.append(self._take(steps, episodes and episodes - self.episodes))
-                if self.episodes == episodes:
-                    break
+                places.append(self._take(steps))
             if self.episodes < (episodes or 1):
                 remedy = "Lower data.demonstration_episodes." if self.episodes else "Record some."
                 raise Misfit(f"it has {self.episodes} episodes. {remedy}")
@@ -92,16 +90,16 @@ class Demonstrations:
     def sample(self, *shape: int) -> TensorDict:
         return self.get(torch.randint(len(self), shape).numpy(), n_step=1)
 
-    def _take(self, steps: Arrays, episodes: int | None) -> np.ndarray:
-        """Stores the first `episodes` of `steps`, and returns each step's place in its episode."""
-        ends = np.flatnonzero(steps[DONE])[:episodes]
+    def _take(self, steps: Arrays) -> np.ndarray:
+        """Stores whole episodes, and returns each step's place in its episode."""
+        count = len(steps[DONE])
+        self.episodes += int(steps[DONE].sum())
         lost = steps.pop(LIFE_LOST)  # terminal as in the learner's own steps, though the episode goes on
         steps |= {key: steps[key] | lost for key in (TERMINATED, DONE)}
-        kept = {key: np.require(values[: ends[-1] + 1], requirements=["C", "W"]) for key, values in steps.items()}
-        if self.storage.steps_written + ends[-1] >= self.storage.rows:
+        kept = {key: np.require(values, requirements=["C", "W"]) for key, values in steps.items()}
+        if self.storage.steps_written + count > self.storage.rows:
             raise Misfit("it has more steps than its metadata says. Copy or record it anew.")
-        self.storage.append(TensorDict({key: values[:, None] for key, values in kept.items()}, [ends[-1] + 1, 1]))
-        self.episodes += len(ends)
+        self.storage.append(TensorDict({key: values[:, None] for key, values in kept.items()}, [count, 1]))
         self._terminations += int(kept[TERMINATED].sum())
         for values in kept.values():
             self.checksum = zlib.crc32(values.data, self.checksum)

@@ -16,7 +16,7 @@ from lit_drl.networks.recurrent import Core
 from lit_drl.networks.varied import VariedLinear
 from lit_drl.recipes import LIVE, is_ours
 from lit_drl.runs.checkpoints import expecting_damage
-from lit_drl.runs.sources import load_algorithm
+from lit_drl.runs.sources import REWARD_PARTS, load_algorithm
 from lit_drl.runs.tracking import without_credentials
 from lit_drl.spaces import Spaces
 
@@ -64,7 +64,7 @@ class Parent:
         loaded: dict[nn.Module, bool] = {}
         kinds = {}
         for path, part in _parts(model):
-            if path.startswith(("novelty", "reward_model")):
+            if f"{path}.".startswith(REWARD_PARTS):
                 continue  # what was new to the parent is new to this run too, and a discriminator is of one learner
             kind, is_random = SHARED_PARTS.get(type(part)), ".prior." in path and type(part) is not Preprocessor
             alike = [each for each in stored.values() if kind and type(each) is type(part) and each in actor]

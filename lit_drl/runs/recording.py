@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import json
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
@@ -16,14 +15,13 @@ from torch import nn
 
 from lit_drl.acting.episodes import STEP_LIMIT, Scores
 from lit_drl.acting.game_policy import GamePolicy
-from lit_drl.contracts import ACTION_MASK, CHECKPOINT_KEY
+from lit_drl.contracts import ACTION_MASK
 from lit_drl.data.datasets import MINARI_ID, import_minari, locate
 from lit_drl.envs.batch import LIFE_LOST, find_mask, read_spaces
 from lit_drl.envs.recipe import EnvRecipe, EnvSource
 from lit_drl.errors import UsageError, whole
 from lit_drl.randomness import CPU, forked_randomness, seed_generators
-from lit_drl.runs.checkpoints import expecting_damage, read_checkpoint
-from lit_drl.runs.sources import load_algorithm, require_fit
+from lit_drl.runs.sources import load_with_env, require_fit
 from lit_drl.spaces import Spaces
 
 Expert = Callable[[Any, np.ndarray | None], Any]  # from an observation and its mask
@@ -60,10 +58,7 @@ def record(
         raise UsageError(f"'{folder}' exists, and is kept. Give the dataset another name, or remove that one.")
     policy = None
     if not callable(source):
-        checkpoint = read_checkpoint(source)
-        with expecting_damage(source):
-            recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
-            policy = load_algorithm(checkpoint, trust, torso).policy()
+        policy, recipe = load_with_env(source, env, trust, torso)
         recipe.atari.terminal_on_life_loss = True  # it only marks the steps, and each learner heeds that or not
         if isinstance(policy, GamePolicy):
             raise UsageError("A board game is no Gymnasium env, so Minari cannot hold it. Give another source.")
@@ -109,7 +104,7 @@ def _new_storage(minari: Any, folder: Path, env: gym.Env, name: str | None) -> A
 def _plain_spec(env: gym.Env) -> Any:
     """The spec that lets Minari make the env again, if JSON can hold it."""
     try:
-        return env.spec and json.loads(env.spec.to_json()) and env.spec
+        return env.spec and env.spec.to_json() and env.spec
     except (TypeError, ValueError):
         return None
 

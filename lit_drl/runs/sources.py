@@ -81,10 +81,7 @@ def evaluate(
         torso: As in `load_policy`.
     """
     episodes, seed = whole("episodes", episodes), whole("seed", seed, 0, 2**30)
-    checkpoint = read_checkpoint(source)
-    with expecting_damage(source):
-        recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
-        policy = load_algorithm(checkpoint, trust, torso).policy()
+    policy, recipe = load_with_env(source, env, trust, torso)
     of_games = {"opponent": opponent, "simulations": simulations, "opening_moves": opening_moves}
     if not isinstance(policy, GamePolicy):
         if given := [name for name, value in of_games.items() if value is not None]:
@@ -96,6 +93,15 @@ def evaluate(
     policy = _searching(policy, simulations).on(recipe.make_game())
     rival = _opponent(opponent, trust, simulations)
     return seeded_match(policy, rival, range(episodes), seed, stochastic, opening_moves)
+
+
+def load_with_env(
+    source: str | Path, env: EnvSource | None, trust: bool, torso: nn.Module | None
+) -> tuple[Policy, EnvRecipe]:
+    checkpoint = read_checkpoint(source)
+    with expecting_damage(source):
+        recipe = EnvRecipe.rebuild(checkpoint[CHECKPOINT_KEY]["env"], trust, env)
+        return load_algorithm(checkpoint, trust, torso).policy(), recipe
 
 
 def load_player(source: str | Path, trust: bool, simulations: int | None) -> GamePolicy:

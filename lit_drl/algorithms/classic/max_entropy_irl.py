@@ -10,7 +10,7 @@ from torch import nn
 
 from lit_drl.acting.actors import EpsilonGreedy
 from lit_drl.algorithms.classic.dynamic_programming import Planner
-from lit_drl.contracts import ACTION, ACTION_MASK, OBSERVATION, Tensors
+from lit_drl.contracts import ACTION, ACTION_MASK, OBSERVATION, Demonstrated, Tensors
 from lit_drl.errors import UsageError, in_range
 from lit_drl.objectives.distributions import Categorical
 from lit_drl.objectives.inverse import arrival_gap, soft_optimum
@@ -51,7 +51,7 @@ class MaxEntIRL(Planner):
 
     def start(self, envs: int) -> None:
         super().start(envs)
-        shown = self._data.demonstrations
+        shown: Demonstrated = self._data.demonstrations
         steps = shown.get(np.arange(len(shown)))
         self.visits = np.zeros(self.model.shape)
         pairs = steps[OBSERVATION].numpy() - self.states[OBSERVATION][0], steps[ACTION].numpy()
